@@ -1,0 +1,7 @@
+"""`python -m optimus_hf` is the `optimus-hf` command."""
+
+import sys
+
+from .cli import main
+
+sys.exit(main())

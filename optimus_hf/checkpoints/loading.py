@@ -1,0 +1,61 @@
+"""Opening a saved model of any architecture, together with its processor."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModel, AutoProcessor
+
+from ..checks import check_choice
+from ..models.auto import MODEL_TYPES
+from ..models.base import TextVAE
+from ..models.sources import HUB_OPTIONS, check_is_vae
+
+DTYPES = ("float32", "bfloat16", "float16")
+
+
+def load_pretrained(
+    source: str | os.PathLike[str] | None,
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype = torch.float32,
+    **hub_options: Any,
+) -> tuple[TextVAE, Any]:
+    if source is None:
+        raise ValueError(
+            "This release ships no trained model. Name a folder or Hub id (--model on the command line), "
+            "or make one with `optimus-hf train --output-dir my-vae`."
+        )
+    if unknown := sorted(hub_options.keys() - HUB_OPTIONS):
+        raise ValueError(f"Unknown option {unknown[0]!r}. The Hub options are: {', '.join(HUB_OPTIONS)}.")
+    dtype_name = str(dtype).removeprefix("torch.")
+    check_choice("dtype", dtype_name, DTYPES)
+    device = _resolve_device(device)
+    source = os.path.expanduser(source)
+    check_is_vae(source, MODEL_TYPES, **hub_options)
+    processor = _load_processor(source, hub_options)
+    model = AutoModel.from_pretrained(source, dtype=getattr(torch, dtype_name), **hub_options)
+    return model.to(device), processor
+
+
+def _resolve_device(device: str | torch.device | None) -> torch.device:
+    if device is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
+        raise ValueError(f"There is no device {device!r} here. Use 'cpu', or leave the device out.") from error
+
+
+def _load_processor(source: str, hub_options: dict[str, Any]) -> Any:
+    problem = (
+        f"The processor of {source} is missing or damaged. Copy the whole folder, subfolders included, or call "
+        "processor.save_pretrained() on it."
+    )
+    folder = Path(source, hub_options.get("subfolder") or "")
+    if folder.is_dir() and not (folder / "processor_config.json").is_file():
+        raise ValueError(problem)
+    try:
+        return AutoProcessor.from_pretrained(source, **hub_options)
+    except (OSError, ValueError) as error:
+        raise ValueError(f"{problem} ({error})") from error

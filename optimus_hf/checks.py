@@ -1,0 +1,43 @@
+"""Argument checks. Each raises a `ValueError` that gives the rule and the value received."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
+
+
+def check_integer(name: str, value: Any, minimum: int = 1, maximum: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not minimum <= int(value) <= maximum:
+        raise ValueError(f"{name} must be a whole number{_bounds(minimum, maximum)}; got {value!r}.")
+
+
+def check_number(name: str, value: Any, minimum: float = -math.inf, maximum: float = math.inf) -> None:
+    finite = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
+    if not finite or not minimum <= value <= maximum:
+        raise ValueError(f"{name} must be a finite number{_bounds(minimum, maximum)}; got {value!r}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    check_number(name, value)
+    if value <= 0:
+        raise ValueError(f"{name} must be above 0; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
+
+
+def check_seed(seed: Any) -> None:
+    check_integer("seed", seed, 0, 2**32 - 1)  # the range NumPy accepts
+
+
+def _bounds(minimum: float, maximum: float) -> str:
+    if maximum < math.inf:
+        return f" from {minimum:,} to {maximum:,}"
+    return f" of at least {minimum:,}" if minimum > -math.inf else ""

@@ -1,0 +1,73 @@
+"""The `optimus-hf` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
+from importlib.metadata import version
+
+COMMANDS = {
+    "train": "train a text VAE on a file of sentences, or on the built-in corpus",
+    "encode": "turn sentences into latent vectors",
+    "reconstruct": "encode sentences, then decode them",
+    "interpolate": "walk from one sentence to another",
+    "analogy": "A is to B as C is to what?",
+    "sample": "write new sentences",
+    "convert": "convert a checkpoint of the original Optimus code",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The exit status is 0 for success, 1 for a run that failed, and 2 for bad input."""
+    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    try:
+        # Trainer prints its logs, and only results belong on standard output.
+        with redirect_stdout(sys.stderr), _messages():
+            result = args.run(args)
+    except (ValueError, OSError, FloatingPointError) as error:
+        print(f"optimus-hf {args.command}: error: {error}", file=sys.stderr)
+        return 1 if isinstance(error, FloatingPointError) else 2
+    except KeyboardInterrupt:
+        print(f"optimus-hf {args.command}: interrupted.", file=sys.stderr)
+        return 130
+    try:
+        for line in [json.dumps(result.value, allow_nan=False)] if args.json else result.lines:
+            print(line)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `optimus-hf sample -n 100 | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="optimus-hf", description="Sentences as points in a smooth space.")
+    parser.add_argument("--version", action="version", version=version("optimus-hf"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, description in COMMANDS.items():
+        # An abbreviation that works today would break as soon as a new flag shared it.
+        command = commands.add_parser(name, help=description, description=description, allow_abbrev=False)
+        if argv[:1] == [name]:  # only this command's imports are paid for
+            module = import_module(f".{name}", __name__)
+            command.add_argument("--json", action="store_true", help="print the result as JSON")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run, command=name)
+            return command.parse_intermixed_args(argv[1:])
+    return parser.parse_args(argv)
+
+
+@contextmanager
+def _messages() -> Iterator[None]:
+    """Show this package's notices on standard error."""
+    logger, handler = logging.getLogger("optimus_hf"), logging.StreamHandler(sys.stderr)
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

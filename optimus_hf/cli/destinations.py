@@ -1,0 +1,45 @@
+"""Checks that a command can write where it was told to, and would destroy nothing there."""
+
+import os
+from pathlib import Path
+
+# What saving a model writes, or would leave stale beside the new files.
+_MODEL_FILES = (
+    "config.json",
+    "generation_config.json",
+    "processor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "trainer_state.json",
+    "training_args.json",
+    "encoder_tokenizer",
+    "*.safetensors",
+    "checkpoint-[0-9]*",
+)
+
+
+def check_model_folder(folder: Path, overwrite: bool, alternative: str = "") -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is a file. Pass a folder to save the model in.")
+    _check_writable(folder)
+    found = [path.name for pattern in _MODEL_FILES for path in sorted(folder.glob(pattern))]
+    if found and not overwrite:
+        raise ValueError(
+            f"{folder} already holds a model's files, such as {found[0]}. "
+            f"Choose another folder{alternative}, or pass --overwrite to replace them."
+        )
+
+
+def check_output_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Pass the name of a file.")
+    if path.exists() and not overwrite:
+        raise ValueError(f"{path} already exists. Choose another name, or pass --overwrite to replace it.")
+    _check_writable(path.parent)
+
+
+def _check_writable(folder: Path) -> None:
+    folder = folder.absolute()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise ValueError(f"Nothing can be written under {existing}: it is a file, or read-only. Choose another place.")

@@ -1,0 +1,37 @@
+"""`optimus-hf encode`."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import numpy as np
+
+from .destinations import check_output_file
+from .options import add_model_options, add_text_options, open_space_and_text
+from .result import Result
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_text_options(parser)
+    parser.add_argument("--output", metavar="F.npy", help="save a float32 array, a row for each sentence")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
+    add_model_options(parser)
+
+
+def run(args: Namespace) -> Result:
+    output = None if args.output is None else Path(args.output).expanduser()
+    if output is not None:
+        if output.suffix != ".npy":
+            raise ValueError(f"--output writes a NumPy file, so its name must end in .npy; got {args.output!r}.")
+        check_output_file(output, args.overwrite)
+    space, sentences = open_space_and_text(args)
+    means = space.encode(sentences).numpy()
+    value = means.tolist() if args.json else None
+    if output is None:
+        return Result(value, (" ".join(map(str, row)) for row in means))
+    output.parent.mkdir(parents=True, exist_ok=True)
+    np.save(output, means)
+    logger.info(f"Saved {len(means):,} vector(s) of size {space.latent_size} in {output}.")
+    return Result(value, [])

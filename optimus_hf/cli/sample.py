@@ -1,0 +1,20 @@
+"""`optimus-hf sample`."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..checks import check_integer
+from ..space import MAX_SAMPLES
+from .options import add_decoding_options, add_model_options, decoding_options, open_space
+from .result import Result
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("-n", type=int, default=10, help="how many sentences (default: 10)")
+    add_model_options(parser)
+    add_decoding_options(parser)
+
+
+def run(args: Namespace) -> Result:
+    check_integer("-n", args.n, 1, MAX_SAMPLES)
+    options = decoding_options(args)
+    return Result.of_sentences(open_space(args).sample(args.n, **options))

@@ -1,0 +1,172 @@
+"""`optimus-hf train`."""
+
+import logging
+import math
+import re
+import shutil
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from transformers import set_seed
+
+from ..checkpoints.loading import load_pretrained
+from ..checks import check_integer
+from ..data.grammar import Factors, all_factors
+from ..data.loading import Row
+from ..models.optimus.modeling_optimus import OptimusForVAE
+from ..models.optimus.processing_optimus import OptimusProcessor
+from ..space import LatentSpace
+from ..training.arguments import VAETrainingArguments
+from ..training.recipes import Recipe
+from ..training.trainer import VAETrainer
+from .destinations import check_model_folder
+from .options import describe_overlong, overlong_rows, read_file
+from .result import Result
+from .train_options import add_arguments, chosen_recipe, keeps_checkpoints, step_size, training_arguments
+
+__all__ = ["add_arguments", "run"]
+
+logger = logging.getLogger(__name__)
+
+BUILT_IN_STEPS = 150
+# The ends of the closing interpolation. They are kept out of training.
+_PATH_ENDS = (
+    Factors("girl", "singular", "sing", "past", "in the garden").text,
+    Factors("sailor", "plural", "sleep", "future", "on the beach").text,
+)
+
+
+def run(args: Namespace) -> Result:
+    recipe = chosen_recipe(args)
+    if args.file is None:
+        rows = [Row(line, factors.text) for line, factors in enumerate(all_factors(), 1)]
+        rows = [row for row in rows if row.text not in _PATH_ENDS]
+        recipe.training["max_steps"] = BUILT_IN_STEPS
+    else:
+        rows = read_file(args.file, args)
+    held_out = None if args.eval_file is None else read_file(args.eval_file, args)
+    arguments = training_arguments(args, recipe, len(rows))
+    folder = Path(arguments.output_dir)
+    _check_destination(folder, args, arguments.resume_from_checkpoint)
+
+    set_seed(arguments.seed)
+    model, processor = _open_model(args, recipe)
+    sentences = _fitting(rows, args.file or "the built-in corpus", processor, args.drop_long)
+    held_out_sentences = None if held_out is None else _fitting(held_out, args.eval_file, processor, args.drop_long)
+    _announce(rows, len(sentences), arguments)
+    try:
+        trainer = VAETrainer(
+            model, arguments, train_dataset=sentences, eval_dataset=held_out_sentences, processing_class=processor
+        )
+    except (ImportError, RuntimeError) as error:  # a logger or an optimiser that is not installed
+        raise ValueError(str(error).strip()) from error
+    space = LatentSpace(model, processor)
+    probe = sentences[:: math.ceil(len(sentences) / 32)]
+    loss_before = _token_loss(space, probe)
+
+    if arguments.should_save and not arguments.resume_from_checkpoint:
+        _remove_checkpoints(folder)  # only under --overwrite are there any
+    metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
+    _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
+    last = next((entry for entry in reversed(trainer.state.log_history) if "nll" in entry), {})
+    metrics = {
+        "steps": trainer.state.global_step,
+        **metrics,
+        **{k: last[k] for k in ("nll", "kl", "beta") if k in last},
+    }
+    if held_out_sentences is not None:
+        metrics.update(trainer.evaluate())
+    trainer.save_model()
+    trainer.save_state()
+    if not arguments.should_save:
+        return Result(None, [])
+    if not keeps_checkpoints(args):
+        _remove_checkpoints(folder)
+
+    summary = f"Saved {folder} after {metrics['steps']:,} steps"
+    terms = [f"{name} {metrics[name]:.3g}" for name in ("nll", "kl", "beta", "eval_nll", "eval_kl") if name in metrics]
+    lines = [f"{summary}: {', '.join(terms)} (nll and kl in nats per sentence)."]
+    if args.file is None:
+        metrics["interpolation"] = space.interpolate(*_PATH_ENDS)
+        lines += [f'From "{_PATH_ENDS[0]}" to "{_PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
+    return Result(metrics, lines)
+
+
+def _check_destination(folder: Path, args: Namespace, resume: str | None) -> None:
+    if resume and not Path(resume, "trainer_state.json").is_file():
+        raise ValueError(f"{resume} is not a checkpoint. Pass a checkpoint-N folder of the run to resume.")
+    continues_here = resume is not None and Path(resume).resolve().parent == folder.resolve()
+    alternative = ", continue with --resume-from-checkpoint" if _checkpoints(folder) else ""
+    check_model_folder(folder, args.overwrite or continues_here, alternative)
+    if not resume and args.model and Path(args.model).resolve() in map(Path.resolve, _checkpoints(folder)):
+        raise ValueError(f"--overwrite would delete {args.model}, which this run starts from. Choose another folder.")
+
+
+def _open_model(args: Namespace, recipe: Recipe) -> tuple[Any, Any]:
+    if args.model is None:
+        names = recipe.encoder, recipe.decoder
+        processor = OptimusProcessor.from_encoder_decoder_pretrained(
+            *names, max_length=args.max_length, **recipe.processor
+        )
+        return OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model), processor
+    model, processor = load_pretrained(args.model, device="cpu")
+    if args.max_length is not None:
+        check_integer("--max-length", args.max_length, 3, processor.max_length)
+        processor.max_length = args.max_length
+    return model, processor
+
+
+def _fitting(rows: list[Row], source: str, processor: Any, drop_long: bool) -> list[str]:
+    overlong = overlong_rows(rows, processor)
+    if overlong:
+        problem = describe_overlong(source, overlong, processor)
+        if len(overlong) == len(rows):
+            raise ValueError(f"{problem}. No other row is left: split them into sentences.")
+        if not drop_long:
+            raise ValueError(f"{problem}. Split such rows into sentences, or pass --drop-long to leave them out.")
+        logger.warning(f"{problem}. They are left out.")
+    dropped = {row.line for row in overlong}
+    return [row.text for row in rows if row.line not in dropped]
+
+
+def _announce(rows: list[Row], sentences: int, arguments: VAETrainingArguments) -> None:
+    logger.info(f"Training on {sentences:,} sentence(s).")
+    if labels := Counter(row.label for row in rows if row.label is not None):
+        logger.info(f"The file has {len(labels):,} label(s), which this training does not use.")
+    if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
+        logger.info(
+            f"{arguments.max_steps:,} steps read {seen:,} of them, chosen at random. "
+            "For a better model, pass --num-train-epochs 1 or more."
+        )
+
+
+def _token_loss(space: LatentSpace, sentences: list[str]) -> float:
+    """The reconstruction loss from the posterior mean, in nats per token."""
+    latents = space.encode(sentences)
+    if not latents.isfinite().all():
+        return math.inf
+    return -space.score(sentences, latents).sum().item() / sum(space.processor.count_tokens(sentences))
+
+
+def _check_outcome(before: float, after: float, vocabulary: int) -> None:
+    """A run can be ruined without any number becoming infinite."""
+    if after <= 1.25 * before:
+        return
+    change = f"the loss on training sentences rose from {before:.3g} to {after:.3g} nats a token"
+    remedy = "Lower --learning-rate and --new-weights-learning-rate"
+    if not after <= math.log(vocabulary):
+        raise FloatingPointError(f"Training diverged: {change}, worse than guessing. No model was saved. {remedy}.")
+    logger.warning(f"Reconstruction got worse: {change}. {remedy}, or --beta-max.")
+
+
+def _checkpoints(folder: Path) -> list[Path]:
+    """The Trainer's checkpoints. An original Optimus checkpoint has the same kind of name, but no config.json."""
+    found = [path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
+    return [path for path in found if (path / "config.json").is_file()]
+
+
+def _remove_checkpoints(folder: Path) -> None:
+    for checkpoint in _checkpoints(folder):
+        shutil.rmtree(checkpoint)

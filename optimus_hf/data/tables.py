@@ -1,0 +1,105 @@
+"""CSV and TSV tables: finding the header, and the columns of text and labels."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterator, Sequence
+
+logger = logging.getLogger(__name__)
+
+Record = tuple[int, str, str | None]  # line, text, label
+
+TEXT_NAMES = ("text", "sentence", "sentences")
+LABEL_NAMES = ("label", "labels")
+
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 20  # how far down the header may be
+# A spreadsheet quotes a whole cell, and doubles the quotes inside it.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"\t]|"")*+"(?![^\t\n])')
+
+
+def read_table(lines: list[str], delimiter: str, text_column: str | None, label_column: str | None) -> Iterator[Record]:
+    """The rows under the header. `delimiter` is used when the header line has no other."""
+    start = _find_header(lines, text_column)
+    if start is None:  # so that the error below lists the first row's cells
+        start = next((index for index, line in enumerate(lines) if line.strip()), None)
+    if start is None:
+        return
+    if titles := sum(bool(line.strip(_DELIMITERS + " ")) for line in lines[:start]):
+        logger.warning(f"Skipped {titles} line(s) above the header, which is on line {start + 1}.")
+    if re.search(f"[{_DELIMITERS}]", lines[start]):
+        try:
+            delimiter = csv.Sniffer().sniff(lines[start], _DELIMITERS).delimiter
+        except csv.Error:
+            raise ValueError(f"the separator on line {start + 1} is unclear. Use commas or tabs alone.") from None
+    # Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have no quote out of place.
+    raw = delimiter == "\t" and '"' in _QUOTED_CELL.sub("", "\n".join(lines[start:]))
+    reader = csv.reader(
+        (line + "\n" for line in lines[start:]),
+        delimiter=delimiter,
+        quoting=csv.QUOTE_NONE if raw else csv.QUOTE_MINIMAL,
+        skipinitialspace=True,
+        strict=True,
+    )
+    line = start + 1
+    try:
+        header = _trimmed(next(reader))
+        text_index, label_index = choose_columns(header, text_column, label_column)
+        line = start + reader.line_num + 1
+        for cells in reader:
+            if len(_trimmed(cells)) > len(header):
+                raise ValueError(
+                    f"line {line:,} has {len(_trimmed(cells))} cells, and the header has {len(header)}. "
+                    f"Put quotes around any text that holds {delimiter!r}."
+                )
+            cells += [""] * (len(header) - len(cells))
+            if _trimmed(cells) != header:  # files joined end to end repeat it
+                yield line, cells[text_index], None if label_index is None else cells[label_index]
+            line = start + reader.line_num + 1
+    except csv.Error as error:
+        raise ValueError(
+            f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
+        ) from None
+
+
+def has_header(lines: Sequence[str], text_column: str | None) -> bool:
+    return _find_header(lines, text_column) is not None
+
+
+def choose_columns(names: Sequence[str], text_column: str | None, label_column: str | None) -> tuple[int, int | None]:
+    """The positions of the text column and the label column. Case and spaces around a name do not matter."""
+    listed = ", ".join(repr(name[:40]) for name in names[:20])
+    texts = _matches(names, [text_column] if text_column else TEXT_NAMES)
+    labels = _matches(names, [label_column] if label_column else LABEL_NAMES)
+    if len(texts) > 1:
+        raise ValueError(f"more than one of the columns {listed} could be the text. Name one with --text-column.")
+    if not texts:
+        raise ValueError(
+            f"no column is called {text_column or TEXT_NAMES[0]!r}; the columns are {listed}. Name one with "
+            "--text-column or, if these are not names, add a header."
+        )
+    if len(labels) > 1 or (label_column and not labels):
+        raise ValueError(f"which of the columns {listed} holds the labels is unclear. Name one with --label-column.")
+    return texts[0], labels[0] if labels else None
+
+
+def _find_header(lines: Sequence[str], text_column: str | None) -> int | None:
+    for index, line in enumerate(lines[:_TITLE_LINES]):
+        cells = [cell.strip().strip('"') for cell in re.split(f"[{_DELIMITERS}]", line)]
+        if _matches(cells, [text_column] if text_column else TEXT_NAMES):
+            return index
+    return None
+
+
+def _matches(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    exact = [index for index, name in enumerate(names) if name in wanted]
+    folded = [name.strip().casefold() for name in wanted]
+    return exact or [index for index, name in enumerate(names) if name.strip().casefold() in folded]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells that spreadsheets leave at the end of a row."""
+    end = len(cells)
+    while end and not cells[end - 1].strip():
+        end -= 1
+    return cells[:end]

@@ -1,0 +1,43 @@
+"""Users' vectors (tensors, arrays, lists) as checked tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+def as_tensor(vectors: Any, name: str) -> Tensor:
+    """`vectors` as a floating-point tensor with at least one axis and only finite values."""
+    if not isinstance(vectors, Tensor):
+        try:
+            if isinstance(vectors, list | tuple) and vectors and all(isinstance(row, Tensor) for row in vectors):
+                vectors = torch.stack(list(vectors))
+            else:
+                vectors = torch.from_numpy(np.array(vectors, order="C"))  # a copy: torch refuses reversed views
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise ValueError(
+                f"{name} must be a tensor, an array or equally long lists of numbers; got {type(vectors).__name__}. "
+                "To turn sentences into vectors, encode them first."
+            ) from error
+    if vectors.ndim == 0:
+        raise ValueError(f"{name} must be a vector; got a single number.")
+    if not vectors.isfinite().all():
+        raise ValueError(f"{name} holds NaN or infinite values. Check how it was computed.")
+    return vectors if vectors.is_floating_point() else vectors.float()
+
+
+def as_latents(vectors: Any, latent_size: int, name: str = "latents") -> Tensor:
+    """One latent or a batch of them, as `[n, latent_size]`."""
+    tensor = as_tensor(vectors, name)
+    if tensor.shape != (0,):
+        check_latent_shape(tensor, latent_size, name)
+    return tensor.reshape(-1, latent_size)
+
+
+def check_latent_shape(tensor: Tensor, latent_size: int, name: str = "latents") -> None:
+    if tensor.ndim not in (1, 2) or tensor.shape[-1] != latent_size:
+        raise ValueError(
+            f"{name} has shape {list(tensor.shape)}, but this model's latent size is {latent_size}. "
+            f"Pass [{latent_size}] or [n, {latent_size}] vectors encoded by this model."
+        )

@@ -1,0 +1,1 @@
+"""The models, with their configurations and processors."""

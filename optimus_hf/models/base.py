@@ -1,0 +1,148 @@
+"""What every text VAE shares: its objective, `generate(latents=...)`, and loading and saving that lose nothing."""
+
+import os
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor
+from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
+
+from ..checks import check_flag, check_integer, check_number
+from ..latent.objectives import vae_loss
+from ..latent.posterior import DiagonalGaussian
+from ..latent.vectors import as_latents
+from .lora import lora_layers, merged_state_dict
+from .outputs import VAEOutput
+from .sources import check_is_vae
+
+FORMAT_VERSION = 1
+
+
+class TextVAEConfig(PreTrainedConfig):
+    """The settings common to all architectures. `OptimusConfig` describes them."""
+
+    latent_size: int = 32
+    decode_length: int = 64
+    beta: float = 1.0
+    kl_threshold: float = 0.0
+    length_weighted_loss: bool = False
+    sample_posterior: bool = True
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_integer("format_version", self.format_version)
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model was saved in format {self.format_version}, and this release reads formats up to "
+                f"{FORMAT_VERSION}. Upgrade optimus-hf."
+            )
+        check_integer("latent_size", self.latent_size)
+        check_integer("decode_length", self.decode_length)
+        check_number("beta", self.beta, 0)
+        check_number("kl_threshold", self.kl_threshold, 0)
+        check_flag("length_weighted_loss", self.length_weighted_loss)
+        check_flag("sample_posterior", self.sample_posterior)
+        super().__post_init__(**kwargs)
+
+
+class TextVAE(PreTrainedModel, GenerationMixin):
+    """Base class. A subclass provides `encode`, `forward(latents=...)` and `max_decoder_tokens`."""
+
+    # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
+    accepts_loss_kwargs = False
+
+    @property
+    def max_decoder_tokens(self) -> int:
+        """How many tokens the decoder can read, the start token included."""
+        raise NotImplementedError
+
+    def _draw(self, posterior: DiagonalGaussian) -> Tensor:
+        return posterior.mean if self.training and not self.config.sample_posterior else posterior.sample()
+
+    def _output(self, nll: Tensor, posterior: DiagonalGaussian | None, lengths: Tensor) -> VAEOutput:
+        kl = nll.new_zeros(len(nll), 1) if posterior is None else posterior.kl()
+        if self.training:
+            config = self.config
+            loss = vae_loss(nll, kl, config.beta, config.kl_threshold, lengths if config.length_weighted_loss else None)
+        else:
+            loss = vae_loss(nll, kl, beta=1.0)
+        return VAEOutput(loss=loss, nll=nll, kl=None if posterior is None else kl.sum(-1))
+
+    def generate(self, *args: Any, latents: Any = None, **kwargs: Any) -> Any:
+        """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
+
+        Without a length, it writes up to `config.decode_length` tokens.
+        """
+        if latents is None:
+            raise ValueError("generate() needs latents=: pass model.encode(**batch).mean, or vectors of your own.")
+        latents = as_latents(latents, self.config.latent_size).to(self.device)
+        if not len(latents):
+            raise ValueError("latents is empty: pass at least one vector.")
+        prompt = args[0] if args else kwargs.get("inputs", kwargs.get("input_ids"))
+        prompt_length = 1 if prompt is None else prompt.shape[-1]
+        room = self.max_decoder_tokens + 1 - prompt_length  # the last token written is never read
+        given = args[1] if len(args) > 1 else kwargs.get("generation_config")
+
+        def setting(name: str) -> int | None:
+            values = kwargs.get(name), getattr(given, name, None), getattr(self.generation_config, name)
+            return next((value for value in values if value is not None), None)
+
+        if (max_new_tokens := setting("max_new_tokens")) is not None:
+            check_integer("max_new_tokens", max_new_tokens, 1, room)
+        elif (max_length := setting("max_length")) is not None:
+            check_integer("max_length", max_length, prompt_length + 1, prompt_length + room)
+        else:
+            kwargs["max_new_tokens"] = min(max(self.config.decode_length, setting("min_new_tokens") or 0), room)
+        return super().generate(*args, latents=latents, **kwargs)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        """Load a saved model, in float32 unless `dtype` is given. A folder that lacks any weight is refused."""
+        source = pretrained_model_name_or_path
+        if kwargs.get("config") is None:
+            check_is_vae(source, [cls.config_class.model_type], **kwargs)
+        if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
+            kwargs["dtype"] = torch.float32
+        wants_report = kwargs.pop("output_loading_info", False)
+        accepts_mismatch = kwargs.pop("ignore_mismatched_sizes", False)
+        try:
+            model, report = super().from_pretrained(
+                source, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs
+            )
+        except (OSError, SafetensorError) as error:
+            raise ValueError(f"The weights of {source} cannot be read: copy or save it again. ({error})") from error
+        unfilled = sorted([*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])])
+        if unfilled and not accepts_mismatch:
+            raise ValueError(
+                f"The weights of {source} do not fit the configuration: {len(unfilled)} missing or of another shape, "
+                f"such as {unfilled[0]}. Load the model with the settings it was saved with, or pass "
+                "ignore_mismatched_sizes=True to start those weights afresh."
+            )
+        return (model, report) if wants_report else model
+
+    def save_pretrained(
+        self,
+        save_directory: str | os.PathLike[str],
+        is_main_process: bool = True,
+        state_dict: dict[str, Tensor] | None = None,
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
+        """Save the model. LoRA adapters are merged into the saved weights, and stay attached in memory."""
+        if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
+            raise ValueError(f"{save_directory} is a file. Pass a folder to save the model in.")
+        if lora_layers(self):
+            state_dict = merged_state_dict(self, self.state_dict() if state_dict is None else state_dict)
+        super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
+
+
+def check_processor_matches(model: TextVAE, processor: Any) -> None:
+    """Refuse a processor whose sentences start or end with other tokens than the model's."""
+    expected = model.generation_config.bos_token_id, model.config.get_text_config().eos_token_id
+    found = processor.tokenizer.bos_token_id, processor.tokenizer.eos_token_id
+    if expected != found:
+        raise ValueError(
+            f"The processor's start and end tokens are {found}, and the model's are {expected}. Load both from one "
+            "folder, or build both from the same backbones with the same add_boundary_tokens."
+        )

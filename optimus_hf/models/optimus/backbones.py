@@ -1,0 +1,83 @@
+"""The supported backbones: what differs between their families, and how their tokenizers are prepared."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+
+from ..sources import read_model_type
+
+BOUNDARY_TOKENS = {"pad_token": "<PAD>", "bos_token": "<BOS>", "eos_token": "<EOS>"}  # in the original's order
+
+
+@dataclass(frozen=True)
+class Family:
+    dropouts: tuple[str, ...]  # the configuration's dropout fields
+    has_pooler: bool = False
+    positions_follow_padding_id: bool = False  # RoBERTa numbers positions from pad_token_id + 1
+
+
+_BERT_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
+
+ENCODERS = {
+    "bert": Family(_BERT_DROPOUTS, has_pooler=True),  # MiniLM too
+    "roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
+    "xlm-roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
+    "distilbert": Family(("dropout", "attention_dropout")),
+}
+# A decoder belongs here only if its layers call transformers' attention interface: others would ignore the memory.
+DECODERS = {
+    "gpt2": Family(("embd_pdrop", "attn_pdrop", "resid_pdrop")),
+    "llama": Family(("attention_dropout",)),  # SmolLM2 too
+    "gpt_neox": Family(("hidden_dropout", "attention_dropout")),
+}
+FAMILIES: Mapping[str, Mapping[str, Family]] = {"encoder": ENCODERS, "decoder": DECODERS}
+
+
+def check_supported(role: str, model_type: Any) -> None:
+    if model_type not in FAMILIES[role]:
+        raise ValueError(
+            f"A model of type {model_type!r} cannot be the {role}. Supported {role}s: {', '.join(FAMILIES[role])}."
+        )
+
+
+def load_config(role: str, source: str | os.PathLike[str]) -> PreTrainedConfig:
+    check_supported(role, read_model_type(source))
+    return AutoConfig.from_pretrained(source)
+
+
+def encoder_positions(config: PreTrainedConfig) -> int:
+    """How many tokens an encoder can read."""
+    reserved = config.pad_token_id + 1 if ENCODERS[config.model_type].positions_follow_padding_id else 0
+    return config.max_position_embeddings - reserved
+
+
+def load_tokenizer(source: str | os.PathLike[str]) -> PreTrainedTokenizerBase:
+    problem = f"No tokenizer could be loaded from {source}. Check the name, or save the tokenizer beside the weights."
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(source)
+    except (OSError, ValueError) as error:
+        raise ValueError(problem) from error
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what transformers builds when the files are missing
+        raise ValueError(problem)
+    return tokenizer
+
+
+def load_decoder_tokenizer(source: str | os.PathLike[str], add_boundary_tokens: bool) -> PreTrainedTokenizerBase:
+    """The decoder's tokenizer, with a start, an end and a padding token."""
+    tokenizer = load_tokenizer(source)
+    if add_boundary_tokens:
+        for name, token in BOUNDARY_TOKENS.items():  # one at a time, which fixes the order of their ids
+            tokenizer.add_special_tokens({name: token})
+    if tokenizer.eos_token is None:
+        raise ValueError(f"The tokenizer of {source} has no end token. Pass add_boundary_tokens=True to add one.")
+    tokenizer.bos_token = tokenizer.bos_token or tokenizer.eos_token
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    return tokenizer
+
+
+def boundary_ids(owner: Any) -> dict[str, Any]:
+    """The start, end and padding ids of a tokenizer or a configuration."""
+    return {f"{name}_id": getattr(owner, f"{name}_id", None) for name in BOUNDARY_TOKENS}

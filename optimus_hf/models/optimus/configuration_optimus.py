@@ -1,0 +1,96 @@
+"""The settings of an Optimus model."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from ...checks import check_choice, check_flag, check_integer, check_number, check_positive
+from ..base import TextVAEConfig
+from ..posterior_head import MEAN_NORMS
+from .backbones import ENCODERS, check_supported
+
+INJECTIONS = ("both", "memory", "embedding")
+POOLINGS = ("pooler", "mean")
+
+
+class OptimusConfig(TextVAEConfig):
+    """The configuration of `OptimusForVAE`. The defaults are the paper's design.
+
+    Args:
+        encoder, decoder: the backbones' configurations, as objects or dicts.
+        latent_size: the length of z.
+        injection: how the decoder reads z. `"memory"` gives every layer extra positions to attend to, `"embedding"`
+            adds a projection of z to every token, and `"both"` does both.
+        pooling: `"pooler"` or `"mean"` over tokens. The default is the pooler, if the encoder has one.
+        memory_slots: how many extra positions each layer gets.
+        shared_key_value: whether a slot's key is also its value. The default is true for one slot only.
+        position_offset: the position of the start token, 0 or 1. The default is 1 with the paper's memory, else 0.
+        mean_norm: `"none"`, `"batch"` or `"layer"` normalisation of the posterior mean.
+        logvar_offset: a constant added to the log-variance. A negative one starts training with little noise.
+        initializer_range: the standard deviation of the posterior head's first weights.
+        injection_initializer_range: the same for the maps from z into the decoder.
+        decode_length: how many tokens `generate` writes at most, unless told otherwise. `VAETrainer` raises it to fit
+            the longest training sentence.
+        beta, kl_threshold, length_weighted_loss, sample_posterior: the objective in training mode.
+            `BetaScheduleCallback` sets them at every step, so a saved model records how its training ended.
+    """
+
+    model_type = "optimus"
+    sub_configs = {"encoder": AutoConfig, "decoder": AutoConfig}
+
+    encoder: Any = None
+    decoder: Any = None  # get_text_config() finds the decoder by this name
+    injection: str = "both"
+    pooling: str | None = None
+    memory_slots: int = 1
+    shared_key_value: bool | None = None
+    position_offset: int | None = None
+    mean_norm: str = "none"
+    logvar_offset: float = 0.0
+    initializer_range: float = 0.02
+    injection_initializer_range: float = 0.02
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.encoder = _backbone_config("encoder", self.encoder or {"model_type": "bert"})
+        self.decoder = _backbone_config("decoder", self.decoder or {"model_type": "gpt2"})
+        check_choice("injection", self.injection, INJECTIONS)
+        check_integer("memory_slots", self.memory_slots)
+        check_choice("mean_norm", self.mean_norm, MEAN_NORMS)
+        check_number("logvar_offset", self.logvar_offset)
+        check_positive("initializer_range", self.initializer_range)
+        check_positive("injection_initializer_range", self.injection_initializer_range)
+        super().__post_init__(**kwargs)
+
+        has_pooler = ENCODERS[self.encoder.model_type].has_pooler
+        if self.pooling is None:
+            self.pooling = "pooler" if has_pooler else "mean"
+        if self.shared_key_value is None:
+            self.shared_key_value = self.memory_slots == 1
+        if self.position_offset is None:
+            self.position_offset = int(self.uses_memory and self.shared_key_value is True)
+        check_choice("pooling", self.pooling, POOLINGS)
+        check_flag("shared_key_value", self.shared_key_value)
+        check_integer("position_offset", self.position_offset, 0, 1)
+        if self.pooling == "pooler" and not has_pooler:
+            raise ValueError(f"A {self.encoder.model_type} encoder has no pooler. Set pooling to 'mean'.")
+        if self.mean_norm == "layer" and self.latent_size < 3:
+            raise ValueError(
+                f"Layer norm leaves nothing to vary in a latent of size {self.latent_size}. "
+                "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
+            )
+
+    @property
+    def uses_memory(self) -> bool:
+        """Whether z reaches the decoder as memory slots."""
+        return self.injection != "embedding"
+
+    @property
+    def uses_embedding(self) -> bool:
+        """Whether z is added to the decoder's token embeddings."""
+        return self.injection != "memory"
+
+
+def _backbone_config(role: str, value: Any) -> PreTrainedConfig:
+    is_dict = isinstance(value, dict)
+    check_supported(role, value.get("model_type") if is_dict else getattr(value, "model_type", value))
+    return AutoConfig.for_model(**value) if is_dict else value

@@ -1,0 +1,25 @@
+"""z -> the decoder's memory slots."""
+
+from torch import Tensor, nn
+
+from .configuration_optimus import OptimusConfig
+
+
+class LatentMemory(nn.Module):
+    """One bias-free map from z to the keys and values of every decoder layer's slots."""
+
+    def __init__(self, config: OptimusConfig) -> None:
+        super().__init__()
+        decoder = config.decoder
+        heads = getattr(decoder, "num_key_value_heads", None) or decoder.num_attention_heads
+        head_size = getattr(decoder, "head_dim", None) or decoder.hidden_size // decoder.num_attention_heads
+        roles = 1 if config.shared_key_value else 2
+        # With one shared slot this is the original's layout: layer l reads rows [l * hidden, (l + 1) * hidden).
+        self.shape = (decoder.num_hidden_layers, roles, heads, config.memory_slots, head_size)
+        size = decoder.num_hidden_layers * roles * heads * config.memory_slots * head_size
+        self.linear = nn.Linear(config.latent_size, size, bias=False)
+
+    def forward(self, latents: Tensor) -> list[tuple[Tensor, Tensor]]:
+        """Keys and values for each layer, `[batch, heads, slots, head size]`."""
+        layers = [layer.unbind(1) for layer in self.linear(latents).unflatten(-1, self.shape).unbind(1)]
+        return [(roles[0], roles[-1]) for roles in layers]

@@ -1,0 +1,213 @@
+"""Optimus: a stock encoder, a Gaussian latent, and a stock causal decoder that reads it."""
+
+import os
+from dataclasses import fields
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers import initialization as init
+
+from ...checks import check_number
+from ...latent.posterior import DiagonalGaussian
+from ...latent.vectors import as_latents, check_latent_shape
+from ..base import TextVAE
+from ..posterior_head import PosteriorHead
+from . import backbones
+from .attention import LATENT_ATTENTION
+from .configuration_optimus import OptimusConfig
+from .injection import LatentMemory
+
+
+class OptimusForVAE(TextVAE):
+    """The Optimus text VAE (Li et al., EMNLP 2020).
+
+    Build one with `from_encoder_decoder_pretrained`, or open a saved one with `from_pretrained`. Its inputs come from
+    `OptimusProcessor`.
+    """
+
+    config_class = OptimusConfig
+    base_model_prefix = "optimus"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+
+    def __init__(
+        self, config: OptimusConfig, encoder: PreTrainedModel | None = None, decoder: PreTrainedModel | None = None
+    ) -> None:
+        super().__init__(config)
+        self.encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
+        self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
+        config.encoder, config.decoder = self.encoder.config, self.decoder.config
+        self.posterior_head = PosteriorHead(
+            config.encoder.hidden_size, config.latent_size, config.mean_norm, config.logvar_offset
+        )
+        # A module that is never used would crash distributed training, so none is built.
+        self.to_memory = LatentMemory(config) if config.uses_memory else None
+        self.to_embedding = (
+            nn.Linear(config.latent_size, config.decoder.hidden_size, bias=False) if config.uses_embedding else None
+        )
+        self.generation_config = GenerationConfig(use_cache=True, **backbones.boundary_ids(config.decoder))
+        self.post_init()
+
+    @classmethod
+    def from_encoder_decoder_pretrained(
+        cls,
+        encoder: str | os.PathLike[str],
+        decoder: str | os.PathLike[str],
+        *,
+        add_boundary_tokens: bool = False,
+        dropout: float | None = None,
+        dtype: torch.dtype = torch.float32,
+        **settings: Any,
+    ) -> "OptimusForVAE":
+        """Join two pretrained backbones with a new, untrained latent. The model is returned in evaluation mode.
+
+        Args:
+            encoder, decoder: Hub ids or folders.
+            add_boundary_tokens: add `<PAD>`, `<BOS>` and `<EOS>` to the decoder as the original does, instead of
+                using the decoder's own start and end tokens. Give the processor the same value.
+            dropout: replaces every dropout rate of both backbones.
+            dtype: the type of the weights.
+            **settings: fields of `OptimusConfig`, such as `latent_size` and `injection`.
+        """
+        known = [field.name for field in fields(OptimusConfig) if field.name not in _NOT_SETTINGS]
+        if unknown := sorted(settings.keys() - known):
+            raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(known)}.")
+        config = OptimusConfig(
+            encoder=backbones.load_config("encoder", encoder),
+            decoder=backbones.load_config("decoder", decoder),
+            **settings,
+        )
+        if dropout is not None:
+            check_number("dropout", dropout, 0, 1)
+            for role, families in backbones.FAMILIES.items():
+                backbone = getattr(config, role)
+                backbone.update(dict.fromkeys(families[backbone.model_type].dropouts, float(dropout)))
+        if getattr(config.decoder, "activation_function", None) == "gelu_new":
+            config.decoder.activation_function = "gelu_pytorch_tanh"  # the same function, as one kernel
+        tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
+
+        encoder_model = AutoModel.from_pretrained(
+            encoder, config=config.encoder, dtype=dtype, **_encoder_options(config)
+        )
+        decoder_model = AutoModelForCausalLM.from_pretrained(
+            decoder, config=config.decoder, dtype=dtype, **_decoder_options(config)
+        )
+        if len(tokenizer) > decoder_model.config.vocab_size:
+            decoder_model.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
+        decoder_model.config.update(backbones.boundary_ids(tokenizer))
+        model = cls(config, encoder_model, decoder_model)
+        for new in (model.posterior_head, model.to_memory, model.to_embedding):
+            if new is not None:
+                new.to(dtype)
+        return model.eval()
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if module is self.posterior_head.linear:
+            init.normal_(module.weight, std=self.config.initializer_range)
+        elif isinstance(module, nn.Linear):
+            init.normal_(module.weight, std=self.config.injection_initializer_range)
+        else:
+            super()._init_weights(module)
+
+    @property
+    def max_decoder_tokens(self) -> int:
+        return self.config.decoder.max_position_embeddings - self.config.position_offset
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.decoder.get_input_embeddings()
+
+    def encode(
+        self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None = None, **_: Any
+    ) -> DiagonalGaussian:
+        """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
+        _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
+        mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask
+        encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
+        if self.config.pooling == "pooler":
+            return self.posterior_head(encoded.pooler_output)
+        total = (encoded.last_hidden_state.float() * mask[..., None]).sum(1)
+        return self.posterior_head(total / mask.sum(1, keepdim=True))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        encoder_input_ids: Tensor | None = None,
+        encoder_attention_mask: Tensor | None = None,
+        latents: Tensor | None = None,
+        labels: Tensor | None = None,
+        logits_to_keep: int = 0,
+        **kwargs: Any,
+    ) -> Any:
+        """Score sentences under `latents`, or under one posterior sample each.
+
+        With `labels` (the decoder's ids, −100 at padding) it returns `loss`, `nll` and `kl`, and computes logits only
+        where they are scored. Without them it returns the decoder's own output, with `logits` and its cache.
+        """
+        # The cache is not named here, because its keyword differs across the supported transformers releases.
+        posterior = None if encoder_input_ids is None else self.encode(encoder_input_ids, encoder_attention_mask)
+        if latents is None:
+            if posterior is None:
+                raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
+            latents = self._draw(posterior)
+        if labels is None:
+            inputs = self._decoder_inputs(input_ids, position_ids, latents)
+            return self.decoder(**inputs, attention_mask=attention_mask, logits_to_keep=logits_to_keep, **kwargs)
+
+        # The last token predicts nothing, so it is not read.
+        inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), latents)
+        decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
+        targets = labels[:, 1:]
+        scored = targets != -100
+        logits = self.decoder.get_output_embeddings()(decoded.last_hidden_state[scored])
+        token_nll = F.cross_entropy(logits.float(), targets[scored], reduction="none")
+        nll = token_nll.new_zeros(targets.shape).masked_scatter(scored, token_nll).sum(1)
+        return self._output(nll, posterior, lengths=scored.sum(1) + 1)
+
+    def _decoder_inputs(self, input_ids: Tensor, position_ids: Tensor | None, latents: Tensor) -> dict[str, Any]:
+        _check_length("decoder", input_ids, self.max_decoder_tokens)
+        if not isinstance(latents, Tensor):
+            latents = as_latents(latents, self.config.latent_size)
+        check_latent_shape(latents, self.config.latent_size)
+        if latents.ndim == 2 and len(latents) not in (1, len(input_ids)):
+            raise ValueError(f"Got {len(latents)} latents for {len(input_ids)} sentences. Pass one each, or just one.")
+        embeds = self.decoder.get_input_embeddings()(input_ids)
+        latents = latents.to(embeds).expand(len(input_ids), -1)
+        if position_ids is None:
+            position_ids = torch.arange(input_ids.shape[1], device=input_ids.device)[None]
+        inputs: dict[str, Any] = {"position_ids": position_ids + self.config.position_offset}
+        inputs["inputs_embeds"] = embeds if self.to_embedding is None else embeds + self.to_embedding(latents)[:, None]
+        if self.to_memory is not None:
+            if (current := self.decoder.config._attn_implementation) != LATENT_ATTENTION:
+                raise ValueError(
+                    f"The decoder's attention was switched to {current!r}, which would ignore the latent. "
+                    f"Restore it with model.decoder.set_attn_implementation({LATENT_ATTENTION!r})."
+                )
+            inputs["latent_memory"] = self.to_memory(latents)
+        return inputs
+
+
+_NOT_SETTINGS = {"encoder", "decoder", "format_version", *(field.name for field in fields(PreTrainedConfig))}
+
+
+def _encoder_options(config: OptimusConfig) -> dict[str, Any]:
+    has_pooler = backbones.ENCODERS[config.encoder.model_type].has_pooler
+    return {"add_pooling_layer": config.pooling == "pooler"} if has_pooler else {}
+
+
+def _decoder_options(config: OptimusConfig) -> dict[str, Any]:
+    return {"attn_implementation": LATENT_ATTENTION} if config.uses_memory else {}
+
+
+def _without_last(tensor: Tensor | None) -> Tensor | None:
+    return None if tensor is None else tensor[:, :-1]
+
+
+def _check_length(role: str, ids: Tensor, limit: int) -> None:
+    if ids.shape[1] > limit:
+        raise ValueError(f"The input has {ids.shape[1]} tokens, and the {role} takes {limit}. Split it into sentences.")

@@ -1,0 +1,21 @@
+"""What a text VAE returns when it scores sentences."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+from transformers.utils import ModelOutput
+
+
+@dataclass
+class VAEOutput(ModelOutput):
+    """
+    Attributes:
+        loss: a scalar, the mean over sentences. In training mode it is the configured objective (β, KL threshold,
+            length weighting). In evaluation mode it is `nll + kl`.
+        nll: `[batch]`, −log p(sentence | z) in nats.
+        kl: `[batch]`, KL(q(z|x) ‖ N(0, I)) in nats, before any threshold. `None` if the encoder had no input.
+    """
+
+    loss: Tensor | None = None
+    nll: Tensor | None = None
+    kl: Tensor | None = None

@@ -1,0 +1,205 @@
+"""`LatentSpace`: strings in, strings out."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from .checkpoints.loading import load_pretrained
+from .checks import check_integer, check_number
+from .latent.interpolation import interpolate
+from .latent.seeding import seeded
+from .latent.vectors import as_latents
+from .models.base import TextVAE, check_processor_matches
+from .models.sentences import as_sentences
+
+logger = logging.getLogger(__name__)
+
+Sentences = str | Iterable[str]
+
+MAX_STEPS = 10_000
+MAX_SAMPLES = 1_000_000
+_BATCH_TOKENS_PER_ROW = 48  # batches of longer sentences get fewer rows, so that memory stays level
+
+
+class LatentSpace:
+    """A text VAE behind a string interface.
+
+    Every method works in batches and keeps the order of its input. Vectors are returned as float32 tensors on the CPU,
+    and accepted as tensors, NumPy arrays or lists. Methods that write sentences pass their extra keyword arguments to
+    `decode`.
+
+    Args:
+        model, processor: a text VAE and its processor.
+        batch_size: how many sentences go through the model at once.
+    """
+
+    def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64) -> None:
+        check_integer("batch_size", batch_size)
+        check_processor_matches(model, processor)
+        self.model = model
+        self.processor = processor
+        self.batch_size = batch_size
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name_or_path: str | os.PathLike[str] | None = None,
+        *,
+        device: str | torch.device | None = None,
+        dtype: str | torch.dtype = torch.float32,
+        batch_size: int = 64,
+        **hub_options: Any,
+    ) -> "LatentSpace":
+        """Open a folder or a Hub id, on the accelerator if there is one. Hub options include `revision` and `token`."""
+        check_integer("batch_size", batch_size)
+        return cls(*load_pretrained(name_or_path, device, dtype, **hub_options), batch_size)
+
+    @property
+    def latent_size(self) -> int:
+        """The length of a latent vector."""
+        return self.model.config.latent_size
+
+    def encode(self, sentences: Sentences) -> Tensor:
+        """The posterior means, `[n, latent]`. One string gives `[latent]`."""
+        texts = as_sentences(sentences)
+        means = torch.empty(len(texts), self.latent_size)
+        with self._inference():
+            for rows, batch in self._tokenized(texts, "Encoding"):
+                means[rows] = self.model.encode(**batch).mean.cpu()
+        return means[0] if isinstance(sentences, str) else means
+
+    def decode(self, latents: Any, *, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
+        """One sentence for each latent, greedily unless the arguments of `generate` say otherwise.
+
+        With `do_sample=True`, `top_k` is off unless given, and `seed` makes the result repeatable. With
+        `num_return_sequences=k`, each latent gives k consecutive strings.
+        """
+        latents = as_latents(latents, self.latent_size)
+        if generate_kwargs.get("do_sample") and self.model.generation_config.top_k is None:
+            generate_kwargs.setdefault("top_k", 0)
+        generate_kwargs["return_dict_in_generate"] = False
+        sentences: list[str] = []
+        unfinished = 0
+        with self._inference(), seeded(seed):
+            for rows in self._batches([1] * len(latents), "Decoding"):
+                ids = self.model.generate(latents=latents[rows], **generate_kwargs)
+                unfinished += int((ids[:, 1:] != self.processor.tokenizer.eos_token_id).all(1).sum())
+                sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
+        if unfinished:
+            logger.warning(
+                f"{unfinished:,} of {len(sentences):,} sentences were cut before the model ended them. "
+                "Raise max_new_tokens (--max-new-tokens) to allow longer ones."
+            )
+        return sentences
+
+    def reconstruct(self, sentences: Sentences, **generate_kwargs: Any) -> list[str]:
+        """Each sentence decoded from its own posterior mean."""
+        texts = as_sentences(sentences)
+        return self._decode_near(texts, self.encode(texts), generate_kwargs)
+
+    def score(self, sentences: Sentences, latents: Any) -> Tensor:
+        """log p(sentence | z) in nats, `[n]`. A single latent or a single sentence is paired with all the others."""
+        texts, latents = as_sentences(sentences), as_latents(latents, self.latent_size)
+        if len(texts) == 1:
+            texts = texts * len(latents)
+        if len(latents) not in (1, len(texts)):
+            raise ValueError(f"Got {len(latents)} latents for {len(texts)} sentences. Pass one each, or just one.")
+        latents = latents.expand(len(texts), -1)
+        scores = torch.empty(len(texts))
+        with self._inference():
+            for rows, batch in self._tokenized(texts, "Scoring"):
+                inputs = {name: value for name, value in batch.items() if not name.startswith("encoder_")}
+                scores[rows] = -self.model(**inputs, latents=latents[rows]).nll.cpu()
+        return scores
+
+    def interpolate(self, a: str, b: str, steps: int = 7, method: str = "linear", **generate_kwargs: Any) -> list[str]:
+        """`steps` sentences along the `"linear"` or `"spherical"` path from `a` to `b`, both ends included.
+
+        The ends are reconstructions, so they may differ from `a` and `b`.
+        """
+        check_integer("steps", steps, 2, MAX_STEPS)
+        start, end = self.encode([a, b])
+        return self._decode_near([a, b], interpolate(start, end, steps, method), generate_kwargs)
+
+    def analogy(self, a: str, b: str, c: str, **generate_kwargs: Any) -> str:
+        """`a` is to `b` as `c` is to the result, decoded from z(b) − z(a) + z(c)."""
+        za, zb, zc = self.encode([a, b, c])
+        return self._decode_near([a, b, c], zb - za + zc, generate_kwargs)[0]
+
+    def sample(self, n: int = 1, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
+        """`n` new sentences, from latents drawn from N(0, I)."""
+        check_integer("n", n, 1, MAX_SAMPLES)
+        with seeded(seed):
+            return self.decode(torch.randn(n, self.latent_size), **generate_kwargs)
+
+    def vary(
+        self, sentence: str, n: int = 5, seed: int | None = None, strength: float = 0.5, **generate_kwargs: Any
+    ) -> list[str]:
+        """`n` neighbours of `sentence`, which may repeat.
+
+        Each latent is √(1 − strength²) · mean + strength · noise, with noise from N(0, I): strength 0 reconstructs the
+        sentence, and 1 forgets it. The posterior's own noise is not used, since a well-trained decoder undoes it.
+        """
+        check_integer("n", n, 1, MAX_SAMPLES)
+        check_number("strength", strength, 0, 1)
+        mean = self.encode([sentence])
+        with seeded(seed):
+            latents = (1 - strength**2) ** 0.5 * mean + strength * torch.randn(n, self.latent_size)
+            return self._decode_near([sentence], latents, generate_kwargs)
+
+    def direction(self, from_sentences: Sentences, to_sentences: Sentences) -> Tensor:
+        """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`."""
+        sources, targets = as_sentences(from_sentences), as_sentences(to_sentences)
+        if not sources or not targets:
+            raise ValueError("A direction needs at least one sentence in from_sentences and one in to_sentences.")
+        latents = self.encode(sources + targets)
+        return latents[len(sources) :].mean(0) - latents[: len(sources)].mean(0)
+
+    def edit(self, sentences: Sentences, direction: Any, strength: float = 1.0, **generate_kwargs: Any) -> list[str]:
+        """Each sentence moved by `strength` times `direction`. Strength 0 is `reconstruct`."""
+        check_number("strength", strength)
+        texts, direction = as_sentences(sentences), as_latents(direction, self.latent_size, "direction")
+        if len(direction) not in (1, len(texts)):
+            raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
+        return self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+
+    def _decode_near(self, sources: list[str], latents: Tensor, generate_kwargs: dict[str, Any]) -> list[str]:
+        """`decode`, with room for sentences as long as those the latents came from."""
+        if sources and not generate_kwargs.keys() & {"max_new_tokens", "max_length", "generation_config"}:
+            longest = max(self.processor.count_tokens(sources))
+            if longest > self.model.config.decode_length:
+                generate_kwargs = {**generate_kwargs, "max_new_tokens": min(longest, self.model.max_decoder_tokens)}
+        return self.decode(latents, **generate_kwargs)
+
+    def _tokenized(self, texts: list[str], activity: str) -> Iterator[tuple[list[int], Any]]:
+        for rows in self._batches(self.processor.count_tokens(texts, check=True), activity):
+            yield rows, self.processor([texts[row] for row in rows], return_tensors="pt").to(self.model.device)
+
+    def _batches(self, lengths: Sequence[int], activity: str) -> Iterator[list[int]]:
+        """Row numbers in batches, longest first. Rows of equal length keep their order."""
+        order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
+        with tqdm(total=len(order), desc=activity, unit=" sentences", disable=len(order) <= self.batch_size) as bar:
+            start = 0
+            while start < len(order):
+                fitting = self.batch_size * _BATCH_TOKENS_PER_ROW // lengths[order[start]]
+                rows = order[start : start + max(1, min(self.batch_size, fitting))]
+                yield rows
+                start += len(rows)
+                bar.update(len(rows))
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        """No gradients, dropout or batch statistics, even for a model in the middle of training."""
+        was_training = self.model.training
+        self.model.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            self.model.train(was_training)

@@ -1,0 +1,79 @@
+"""`VAETrainingArguments`."""
+
+import os
+from dataclasses import dataclass
+
+import torch
+from transformers import TrainingArguments, is_torch_xla_available
+
+from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
+from .schedules import ObjectiveSettings, setting
+
+TUNINGS = ("full", "lora", "frozen")
+SAMPLING_STRATEGIES = ("group_by_length", "random", "sequential")
+
+
+@dataclass
+class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
+    """`TrainingArguments`, plus the β schedule, the KL threshold, and what is trained at which rate.
+
+    Some stock defaults differ: batches are grouped by length, `bf16` is on where the hardware computes it natively,
+    columns are left for the collator, and a loss that is not finite is not hidden from the logs.
+    """
+
+    encoder_tuning: str = setting("full", "What trains in the encoder.", choices=TUNINGS)
+    decoder_tuning: str = setting("full", "What trains in the decoder.", choices=TUNINGS)
+    freeze_embeddings: bool = setting(False, "Keep the token embeddings of both backbones fixed.")
+    lora_rank: int = setting(16, "The rank of the LoRA adapters.")
+    lora_alpha: float = setting(32.0, "An adapter's output is scaled by lora_alpha / lora_rank.")
+    new_weights_learning_rate: float | None = setting(
+        None, "The learning rate of the latent's layers and the adapters. Default: learning_rate."
+    )
+
+    bf16: bool | None = setting(None, "Train under bfloat16 autocast. Default: where the hardware has it.")
+    train_sampling_strategy: str = setting("group_by_length", "How batches are drawn.", choices=SAMPLING_STRATEGIES)
+    remove_unused_columns: bool = setting(False, "Drop the columns that the model's forward does not name.")
+    logging_nan_inf_filter: bool = setting(False, "Leave losses that are not finite out of the logs.")
+
+    def __post_init__(self) -> None:
+        self.check_objective()
+        self._check_values()
+        if not torch.accelerator.is_available() and not is_torch_xla_available():
+            self.use_cpu = True  # the stock arguments allow bf16, and several processes, on a CPU only when told so
+        if self.bf16 is None:
+            chosen_elsewhere = self.fp16 or self.deepspeed or os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no"
+            self.bf16 = not chosen_elsewhere and has_native_bf16(self.use_cpu)
+        if self.label_names is None:  # type: ignore[has-type]
+            self.label_names = ["labels"]
+        super().__post_init__()
+
+    def _check_values(self) -> None:
+        check_choice("encoder_tuning", self.encoder_tuning, TUNINGS)
+        check_choice("decoder_tuning", self.decoder_tuning, TUNINGS)
+        check_choice("train_sampling_strategy", self.train_sampling_strategy, SAMPLING_STRATEGIES)
+        check_positive("lora_alpha", self.lora_alpha)
+        check_number("learning_rate", self.learning_rate, 0)
+        check_seed(self.seed)
+        if self.new_weights_learning_rate is not None:
+            check_number("new_weights_learning_rate", self.new_weights_learning_rate, 0)
+        for name in (
+            "lora_rank",
+            "per_device_train_batch_size",
+            "per_device_eval_batch_size",
+            "gradient_accumulation_steps",
+        ):
+            check_integer(name, getattr(self, name))
+        if self.max_steps == -1:  # the stock value for "not set"
+            check_positive("num_train_epochs", self.num_train_epochs)
+        else:
+            check_integer("max_steps", self.max_steps)
+        if self.label_smoothing_factor:
+            raise ValueError("label_smoothing_factor would replace the VAE's loss and drop its KL term. Leave it at 0.")
+
+
+def has_native_bf16(use_cpu: bool) -> bool:
+    """Emulated bfloat16 is several times slower than float32, so only real instructions count."""
+    if use_cpu:
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -1,0 +1,82 @@
+"""`BetaScheduleCallback`: β annealing and KL thresholding for any `Trainer`."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import torch
+from accelerate.utils import extract_model_from_parallel, reduce
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
+from transformers import TrainerCallback
+from transformers.trainer_callback import ExportableState
+
+from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta
+
+_NAMES = [field.name for field in fields(ObjectiveSettings)]
+
+
+class BetaScheduleCallback(TrainerCallback, ExportableState):
+    """Sets the model's KL weight and threshold before each optimiser step. It works with the stock `Trainer` too.
+
+    Args:
+        **settings: `beta_schedule`, `beta_max`, `beta_cycles`, `beta_zero_ratio`, `beta_ramp_ratio`, `target_kl`,
+            `beta_learning_rate`, `kl_threshold`, `length_weighted_loss` and `sample_posterior`, as in
+            `VAETrainingArguments`. One left out takes the value in the trainer's arguments, or else its default.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        if unknown := sorted(settings.keys() - _NAMES):
+            raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(_NAMES)}.")
+        self._given = settings
+        self._settings = ObjectiveSettings(**settings)
+        if "beta_schedule" in settings:  # otherwise the rules depend on the trainer's arguments
+            self._settings.check_objective()
+        self._learned: LearnedBeta | None = None
+        self._step_kls: list[Tensor] = []
+        self._hook: RemovableHandle | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        inherited = {name: getattr(args, name) for name in _NAMES if hasattr(args, name)}
+        if self._given.get("beta_schedule", inherited.get("beta_schedule")) != inherited.get("beta_schedule"):
+            inherited.pop("beta_cycles", None)  # these two belong to the schedule that was replaced
+            inherited.pop("target_kl", None)
+        self._settings = ObjectiveSettings(**{**inherited, **self._given})
+        self._settings.check_objective()
+        self._stop_listening()
+        self._learned = None
+        if self._settings.beta_schedule == "learned":
+            # Read from the checkpoint's state even without restore_callback_states_from_checkpoint.
+            saved = state.stateful_callbacks.get(type(self).__name__, {}).get("learned") if state.global_step else None
+            self._learned = LearnedBeta(**saved) if saved else LearnedBeta.start(self._settings)
+            self._hook = extract_model_from_parallel(model).register_forward_hook(self._record_kl)
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        settings, config = self._settings, extract_model_from_parallel(model).config
+        config.beta = (
+            self._learned.beta if self._learned else scheduled_beta(settings, state.global_step, state.max_steps)
+        )
+        config.kl_threshold = settings.kl_threshold
+        config.length_weighted_loss = settings.length_weighted_loss
+        config.sample_posterior = settings.sample_posterior
+        self._step_kls.clear()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if self._learned:
+            mean = torch.cat([kl.to(args.device) for kl in self._step_kls]).mean()
+            self._learned.update(reduce(mean, "mean").item(), self._settings)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._stop_listening()
+
+    def state(self) -> dict[str, Any]:
+        """What a checkpoint keeps of this callback."""
+        return {"args": self._given, "attributes": {}, "learned": asdict(self._learned) if self._learned else None}
+
+    def _record_kl(self, model: nn.Module, inputs: Any, output: Any) -> None:
+        if model.training and getattr(output, "kl", None) is not None:
+            self._step_kls.append(output.kl.detach())
+
+    def _stop_listening(self) -> None:
+        if self._hook is not None:
+            self._hook.remove()
+        self._hook = None

@@ -1,0 +1,238 @@
+"""`VAETrainer`."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from torch.utils.data import Sampler
+from transformers import EvalPrediction, Trainer
+from transformers.trainer import TRAINING_ARGS_NAME
+from transformers.trainer_utils import has_length
+
+from ..data.collator import TextCollator, measure_dataset
+from ..data.sampler import LengthBucketSampler
+from ..latent.seeding import seeded
+from ..models.base import check_processor_matches
+from ..models.lora import lora_layers, lora_state, merge_lora
+from .arguments import VAETrainingArguments
+from .callbacks import BetaScheduleCallback
+from .tuning import changes_trainable_weights, parameter_groups, tuned
+
+logger = logging.getLogger(__name__)
+
+LORA_STATE_NAME = "lora_state.safetensors"
+ARGUMENTS_NAME = "training_args.json"
+
+
+class VAETrainer(Trainer):
+    """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
+
+    A dataset has a `"text"` column, or is a list of strings. The logs carry `loss`, `nll`, `kl` (before any threshold)
+    and `beta`. Evaluation gives `eval_loss` (the negative ELBO), `eval_nll` and `eval_kl`. A run whose loss or weights
+    stop being finite raises a `FloatingPointError` instead of saving them.
+    """
+
+    def __init__(self, model: Any = None, args: VAETrainingArguments | None = None, *rest: Any, **kwargs: Any) -> None:
+        args = VAETrainingArguments() if args is None else args
+        if not isinstance(args, VAETrainingArguments):
+            raise ValueError(
+                f"args must be VAETrainingArguments; got {type(args).__name__}. "
+                "With the stock arguments, use the stock Trainer and BetaScheduleCallback."
+            )
+        super().__init__(model, args, *rest, **kwargs)
+        if changes_trainable_weights(args) and (self.model_init is not None or self.optimizer is not None):
+            raise ValueError(
+                "encoder_tuning, decoder_tuning and freeze_embeddings take effect in train(), too late for model_init "
+                "or a ready-made optimizer. Pass model= and optimizer_cls_and_kwargs=, or freeze the weights yourself."
+            )
+        if self.processing_class is not None:
+            check_processor_matches(self.model, self.processing_class)
+        self._reads_text = (rest[0] if rest else kwargs.get("data_collator")) is None
+        if self._reads_text:
+            if self.processing_class is None:
+                raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
+            self.data_collator = TextCollator(self.processing_class)
+        self.compute_metrics = partial(_with_terms, self.compute_metrics)  # type: ignore[has-type]
+        self._default_schedule: BetaScheduleCallback | None = None
+        if not any(isinstance(callback, BetaScheduleCallback) for callback in self.callback_handler.callbacks):
+            self._default_schedule = BetaScheduleCallback()
+            self.callback_handler.add_callback(self._default_schedule)
+        self._lengths: list[int] | None = None
+        self._step_sentences = 0
+        self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
+
+    def add_callback(self, callback: Any) -> None:
+        """Add a callback. A `BetaScheduleCallback` replaces the default one."""
+        if issubclass(callback if isinstance(callback, type) else type(callback), BetaScheduleCallback):
+            self.remove_callback(self._default_schedule)
+        super().add_callback(callback)
+
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        """Check the data, then train. The model comes back with plain weights, in evaluation mode."""
+        self._check_data()
+        self._sums.zero_()
+        if changes_trainable_weights(self.args):
+            self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
+        with tuned(self.model, self.args):
+            output = super().train(*args, **kwargs)
+        self._check_weights()
+        self.model.eval()
+        return output
+
+    # Batches
+
+    def _check_data(self) -> None:
+        if self._reads_text:
+            held_out = self.eval_dataset if isinstance(self.eval_dataset, dict) else {"": self.eval_dataset}
+            for dataset in filter(has_length, held_out.values()):
+                measure_dataset(dataset, self.processing_class, "eval_dataset")
+            if has_length(self.train_dataset):
+                self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
+                self.model.config.decode_length = max(self.model.config.decode_length, *self._lengths)
+        size = self.args.per_device_train_batch_size
+        count = len(self.train_dataset) if has_length(self.train_dataset) else None
+        if self._normalises_batches:
+            if size < 2 or count == 1:
+                raise ValueError(
+                    "Batch norm needs two or more sentences in a batch. Raise per_device_train_batch_size, add "
+                    "sentences, or choose another mean_norm."
+                )
+            if (count is None or count % size == 1) and not self.args.dataloader_drop_last:
+                logger.warning("Batch norm cannot train on one sentence, so each epoch skips its last, short batch.")
+                self.args.dataloader_drop_last = True
+        if self.args.dataloader_drop_last and count is not None and count < size * self.args.world_size:
+            raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
+
+    @property
+    def _normalises_batches(self) -> bool:
+        return any(isinstance(module, nn.BatchNorm1d) for module in self.model.modules())
+
+    def _get_train_sampler(self, train_dataset: Any = None) -> Sampler[int] | None:
+        dataset = self.train_dataset if train_dataset is None else train_dataset
+        if not has_length(dataset):
+            return None
+        if self.args.train_sampling_strategy != "group_by_length":
+            return super()._get_train_sampler(dataset)
+        # Batch norm over sentences of one length would take length out of the mean in training but not in evaluation.
+        # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
+        lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
+        step_size = self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
+        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
+        return LengthBucketSampler(lengths, step_size, seed)
+
+    def _get_eval_sampler(self, eval_dataset: Any) -> Sampler[int] | None:
+        return None  # in order, so that predictions line up with the rows
+
+    # Loss and logs
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        batches, items = super().get_batch_samples(*args, **kwargs)
+        self._step_sentences = sum(len(batch["labels"]) for batch in batches)
+        return batches, items
+
+    def compute_loss(
+        self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        outputs = model(**inputs)
+        loss = outputs.loss
+        if model.training:
+            nll, kl = outputs.nll.detach(), outputs.kl.detach()
+            self._sums += torch.stack([nll.sum(), kl.sum(), nll.new_full((), len(nll))])
+            if self._step_sentences:
+                # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
+                loss = loss * (len(nll) * self.current_gradient_accumulation_steps / self._step_sentences)
+        return (loss, outputs) if return_outputs else loss
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        if "loss" in logs or "train_loss" in logs:
+            sums = self.accelerator.reduce(self._sums, "sum")
+            if not sums.isfinite().all():
+                raise FloatingPointError(self._diverged("loss"))
+            nll, kl, sentences = sums.tolist()
+            if sentences:
+                logs.update(nll=nll / sentences, kl=kl / sentences, beta=self.model.config.beta)
+            self._sums.zero_()
+        super().log(logs, start_time)
+
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
+        with seeded(self.args.seed):  # every evaluation draws the same noise, and training's noise is left alone
+            return super().evaluation_loop(*args, **kwargs)
+
+    def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
+        if self.optimizer is not None or self.args.new_weights_learning_rate is None:
+            return super().create_optimizer(model)
+        given = self.optimizer_cls_and_kwargs  # type: ignore[has-type]
+        optimizer_class, options = given or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+        groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
+        self.optimizer_cls_and_kwargs = optimizer_class, {**options, "params": groups}
+        try:
+            return super().create_optimizer(model)
+        finally:
+            self.optimizer_cls_and_kwargs = given
+
+    def _check_weights(self) -> None:
+        if not all(weights.isfinite().all() for weights in self.model.parameters()):
+            raise FloatingPointError(self._diverged("weights"))
+
+    def _diverged(self, what: str) -> str:
+        return (
+            f"Training diverged: the {what} stopped being finite by step {self.state.global_step}. "
+            "Lower learning_rate and new_weights_learning_rate, or turn off fp16."
+        )
+
+    # Checkpoints. Each is a plain model, with any adapters merged; a second file keeps them apart for resuming.
+
+    def _save(self, output_dir: str | None = None, state_dict: dict[str, Tensor] | None = None) -> None:
+        self._check_weights()
+        super()._save(output_dir, state_dict)
+        if self.args.should_save:
+            folder = Path(output_dir or self.args.output_dir)
+            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
+            (folder / ARGUMENTS_NAME).write_text(self.args.to_json_string() + "\n", encoding="utf-8")
+            if adapters := lora_state(self.model):
+                save_file({key: value.contiguous() for key, value in adapters.items()}, folder / LORA_STATE_NAME)
+            else:
+                (folder / LORA_STATE_NAME).unlink(missing_ok=True)
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        path = Path(resume_from_checkpoint, LORA_STATE_NAME)
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        adapters = load_file(path) if path.is_file() else {}
+        if _shapes(adapters) != _shapes(lora_state(self.model)):
+            raise ValueError(
+                f"{resume_from_checkpoint} was trained with other LoRA settings. Resume with the encoder_tuning, "
+                f"decoder_tuning and lora_rank in its {ARGUMENTS_NAME}."
+            )
+        self.model.load_state_dict(adapters, strict=False)
+
+    def _load_best_model(self) -> None:
+        for backbone in (self.model.encoder, self.model.decoder):
+            merge_lora(backbone)
+        super()._load_best_model()
+
+    def _issue_warnings_after_load(self, load_result: Any) -> None:
+        expected = (*self.model.all_tied_weights_keys, *(f"{name}." for name in lora_layers(self.model)))
+        for keys in (load_result.missing_keys, load_result.unexpected_keys):
+            if strays := [key for key in keys if not key.startswith(expected)]:
+                raise ValueError(
+                    f"The checkpoint and the model differ in {len(strays)} weights, such as {strays[0]}. "
+                    "Build the model as the first run did, or load it from the checkpoint."
+                )
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}
+
+
+def _with_terms(compute_metrics: Callable[..., Any] | None, prediction: EvalPrediction, **kwargs: Any) -> Any:
+    """The two terms of the evaluation loss, beside the user's own metrics."""
+    nll, kl = prediction.predictions
+    theirs = compute_metrics(prediction, **kwargs) if compute_metrics else None
+    if kwargs:  # with batch_eval_metrics, only the last batch is at hand
+        return theirs
+    return {"nll": float(nll.mean()), "kl": float(kl.mean()), **(theirs or {})}

@@ -1,0 +1,57 @@
+"""Which weights a run trains, and at what rate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from torch import nn
+
+from ..models.lora import attach_lora, lora_layers, merge_lora
+from .arguments import VAETrainingArguments
+
+
+def changes_trainable_weights(args: VAETrainingArguments) -> bool:
+    return args.freeze_embeddings or (args.encoder_tuning, args.decoder_tuning) != ("full", "full")
+
+
+@contextmanager
+def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
+    """Freeze weights and attach adapters for one run. Afterwards the adapters are merged and the freezing undone."""
+    before = [(parameter, parameter.requires_grad) for parameter in model.parameters()]
+    adapted = []
+    try:
+        for backbone, tuning in ((model.encoder, args.encoder_tuning), (model.decoder, args.decoder_tuning)):
+            if tuning == "lora":
+                if lora_layers(backbone):
+                    raise ValueError("The backbone already has LoRA adapters. Set its tuning to 'full' to train them.")
+                adapted.append(backbone)
+                attach_lora(backbone, args.lora_rank, args.lora_alpha)
+            elif tuning == "frozen":
+                backbone.requires_grad_(False)
+            if args.freeze_embeddings:
+                backbone.get_input_embeddings().requires_grad_(False)
+        yield
+    finally:
+        for backbone in adapted:
+            merge_lora(backbone)
+        for parameter, requires_grad in before:
+            parameter.requires_grad_(requires_grad)
+
+
+def parameter_groups(model: Any, args: VAETrainingArguments, decayed: list[str]) -> list[dict[str, Any]]:
+    """The optimiser's groups: pretrained or new weights, each with or without weight decay."""
+    pretrained = {
+        id(parameter)
+        for backbone in (model.encoder, model.decoder)
+        for name, parameter in backbone.named_parameters()
+        if "lora_" not in name
+    }
+    new_rate = args.learning_rate if args.new_weights_learning_rate is None else args.new_weights_learning_rate
+    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    for name, parameter in model.named_parameters():
+        if parameter.requires_grad:
+            groups.setdefault((id(parameter) not in pretrained, name in decayed), []).append(parameter)
+    return [
+        {"params": members, "lr": new_rate if new else args.learning_rate, "weight_decay": args.weight_decay * decays}
+        for (new, decays), members in sorted(groups.items())
+    ]
