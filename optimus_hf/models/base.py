@@ -112,12 +112,13 @@ class TextVAE(PreTrainedModel, GenerationMixin):
             )
         except (OSError, SafetensorError) as error:
             raise ValueError(f"The weights of {source} cannot be read: copy or save it again. ({error})") from error
-        unfilled = sorted([*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])])
-        if unfilled and not accepts_mismatch:
+        misshapen = [entry[0] for entry in report["mismatched_keys"]]
+        misfits = sorted([*report["missing_keys"], *report["unexpected_keys"], *misshapen])
+        if misfits and not accepts_mismatch:
             raise ValueError(
-                f"The weights of {source} do not fit the configuration: {len(unfilled)} missing or of another shape, "
-                f"such as {unfilled[0]}. Load the model with the settings it was saved with, or pass "
-                "ignore_mismatched_sizes=True to start those weights afresh."
+                f"The weights of {source} do not fit the configuration: {len(misfits)} missing, unused or of another "
+                f"shape, such as {misfits[0]}. Load the model with the settings it was saved with, or pass "
+                "ignore_mismatched_sizes=True to do without those weights."
             )
         return (model, report) if wants_report else model
 

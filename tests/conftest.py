@@ -1,0 +1,121 @@
+import os
+from functools import cache
+from pathlib import Path
+
+import pytest
+import torch
+from tiny import CORPUS, SENTENCES, save_backbone
+
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
+from optimus_hf.cli import main
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture(autouse=True)
+def one_thread(request):
+    """Tiny models run quicker on one thread."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if request.node.get_closest_marker("slow") else 1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT / os.environ.get("OPTIMUS_HF_SHARED", "../shared")
+    if not (folder / "reference").is_dir():
+        pytest.skip("needs the reference checkpoint and corpora: set OPTIMUS_HF_SHARED to their folder")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def backbone(tmp_path_factory):
+    """family -> the folder of a tiny pretrained model"""
+    return cache(lambda family: save_backbone(family, tmp_path_factory.mktemp(family)))
+
+
+@pytest.fixture(scope="session")
+def build(backbone):
+    """Builds a model and its processor, with the same weights each time."""
+
+    @cache
+    def processor(names, add_boundary_tokens):
+        return OptimusProcessor.from_encoder_decoder_pretrained(*names, add_boundary_tokens=add_boundary_tokens)
+
+    def build(encoder="bert", decoder="gpt2", **settings):
+        names = backbone(encoder), backbone(decoder)
+        settings = {"latent_size": 8, "initializer_range": 0.2, "injection_initializer_range": 0.2, **settings}
+        torch.manual_seed(0)
+        model = OptimusForVAE.from_encoder_decoder_pretrained(*names, **settings)
+        return model, processor(names, settings.get("add_boundary_tokens", False))
+
+    return build
+
+
+@pytest.fixture
+def make_trainer(tmp_path):
+    def make_trainer(model, processor, data=SENTENCES, trainer=None, **settings):
+        defaults = {
+            "output_dir": str(tmp_path / "run"),
+            "max_steps": 4,
+            "learning_rate": 1e-3,
+            "save_strategy": "no",
+            "logging_steps": 1,
+            "disable_tqdm": True,
+            "use_cpu": True,
+            "bf16": False,
+        }
+        arguments = VAETrainingArguments(**{**defaults, **settings})
+        return VAETrainer(model, arguments, train_dataset=data, processing_class=processor, **(trainer or {}))
+
+    return make_trainer
+
+
+@pytest.fixture(scope="session")
+def trained(build, tmp_path_factory):
+    """The folder of a tiny model that has learned the built-in grammar."""
+    folder = tmp_path_factory.mktemp("trained")
+    model, processor = build(
+        latent_size=32,
+        pooling="mean",
+        memory_slots=2,
+        logvar_offset=-3.0,
+        injection_initializer_range=0.02,
+        dropout=0.0,
+    )
+    arguments = VAETrainingArguments(
+        str(folder),
+        max_steps=500,
+        per_device_train_batch_size=32,
+        learning_rate=4e-3,
+        beta_max=0.05,
+        save_strategy="no",
+        disable_tqdm=True,
+        use_cpu=True,
+        bf16=False,
+    )
+    trainer = VAETrainer(model, arguments, train_dataset=CORPUS, processing_class=processor)
+    trainer.train()
+    trainer.save_model()
+    return folder
+
+
+@pytest.fixture(scope="session")
+def space(trained):
+    return LatentSpace.from_pretrained(trained, device="cpu")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process -> (exit status, standard output, standard error)."""
+
+    def cli(*argv):
+        capsys.readouterr()
+        try:
+            status = main([str(word) for word in argv])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return cli

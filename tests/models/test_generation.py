@@ -1,0 +1,62 @@
+import pytest
+import torch
+from tiny import DECODERS, INJECTIONS, POSITIONS
+from transformers import GenerationConfig
+
+
+@pytest.fixture
+def latents():
+    return torch.randn(3, 8, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("injection", INJECTIONS)
+@pytest.mark.parametrize("slots", [1, 3])
+def test_cached_decoding_equals_uncached(build, latents, decoder, injection, slots):
+    model, _ = build(decoder=decoder, injection=injection, memory_slots=slots)
+    widths = []
+    model.get_input_embeddings().register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[1]))
+    options = {"latents": latents, "max_new_tokens": 6, "return_dict_in_generate": True, "output_logits": True}
+    cached, uncached = model.generate(**options), model.generate(**options, use_cache=False)
+    assert widths == [1] * 6 + [1, 2, 3, 4, 5, 6]
+    static = model.generate(**options, cache_implementation="static")
+    scored = model(input_ids=cached.sequences[:, :-1], latents=latents).logits
+    for other in (uncached, static):
+        assert torch.equal(cached.sequences, other.sequences)
+        torch.testing.assert_close(cached.logits, other.logits)
+    torch.testing.assert_close(torch.stack(cached.logits, 1), scored)
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+def test_beams_keep_each_row_with_its_latent(build, latents, decoder):
+    model, _ = build(decoder=decoder, memory_slots=2)
+    options = {"num_beams": 3, "num_return_sequences": 2, "max_new_tokens": 5, "min_new_tokens": 5}
+    together = model.generate(latents=latents, **options)
+    assert torch.equal(together, torch.cat([model.generate(latents=z, use_cache=False, **options) for z in latents]))
+
+
+def test_a_prompt_is_continued(build, latents):
+    model, _ = build()
+    whole = model.generate(latents=latents.numpy(), max_new_tokens=6)
+    assert torch.equal(model.generate(whole[:, :3], latents=latents, max_new_tokens=4), whole)
+
+
+def test_lengths(build, latents):
+    model, processor = build(decode_length=25)
+    endless = {"latents": latents, "suppress_tokens": [processor.tokenizer.eos_token_id]}
+    assert model.generate(**endless).shape == (3, 26)
+    assert model.generate(**endless, max_length=5).shape == (3, 5)
+    assert model.generate(**endless, generation_config=GenerationConfig(max_new_tokens=3)).shape == (3, 4)
+    model.config.decode_length = 1000
+    assert model.generate(**endless).shape == (3, POSITIONS)
+    with pytest.raises(ValueError, match=f"max_new_tokens must be a whole number from 1 to {POSITIONS - 1}"):
+        model.generate(**endless, max_new_tokens=POSITIONS)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [(None, "needs latents"), (torch.zeros(2, 7), "latent size is 8"), (torch.zeros(0, 8), "empty")],
+)
+def test_bad_latents_are_refused(build, bad, message):
+    with pytest.raises(ValueError, match=message):
+        build()[0].generate(latents=bad)

@@ -1,0 +1,71 @@
+"""Tiny random backbones with real tokenizer classes, built without the network."""
+
+import json
+
+import torch
+import transformers
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+from optimus_hf.data.grammar import all_factors
+
+CORPUS = [factors.text for factors in all_factors()]
+# Of mixed lengths, so that batches have padding.
+SENTENCES = [
+    " ".join(text.split()[: 2 + index % 7]) + " and " * (index % 5 == 0) + "rests" * (index % 5 == 0)
+    for index, text in enumerate(CORPUS[::83])
+]
+ENCODERS = ["bert", "roberta", "xlm-roberta", "distilbert"]
+DECODERS = ["gpt2", "llama", "gpt_neox"]
+INJECTIONS = ["both", "memory", "embedding"]
+POSITIONS = 40
+
+
+def _byte_pairs(special_tokens):
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(special_tokens=special_tokens, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator([" " + text for text in CORPUS], trainer)
+    model = json.loads(tokenizer.to_str())["model"]
+    return {"vocab": model["vocab"], "merges": [tuple(pair) for pair in model["merges"]]}
+
+
+def _tokenizer(family):
+    if family in ("bert", "distilbert"):
+        words = sorted({word for text in CORPUS for word in text.lower().rstrip(".").split()})
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "and", *words]
+        return transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
+    if family in ("roberta", "xlm-roberta"):
+        return transformers.RobertaTokenizer(**_byte_pairs(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]))
+    if family == "llama":  # distinct start and end tokens, where GPT-2 has one for both
+        return transformers.GPT2Tokenizer(
+            **_byte_pairs(["<|endoftext|>", "<s>", "</s>"]), bos_token="<s>", eos_token="</s>"
+        )
+    return transformers.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
+
+
+def save_backbone(family, folder, hidden_size=32):
+    tokenizer = _tokenizer(family)
+    settings = {
+        "vocab_size": len(tokenizer),
+        "hidden_size": hidden_size,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "max_position_embeddings": POSITIONS,
+        "initializer_range": 0.1,
+        **{name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")},
+    }
+    if family != "gpt2":
+        settings["hidden_dim" if family == "distilbert" else "intermediate_size"] = 2 * hidden_size
+    if family == "llama":
+        settings["num_key_value_heads"] = 2
+    config = transformers.AutoConfig.for_model(family, **settings)
+    torch.manual_seed(0)
+    auto = transformers.AutoModelForCausalLM if family in DECODERS else transformers.AutoModel
+    auto.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
+
+
+def assert_same_weights(first, second, atol=0.0):
+    torch.testing.assert_close(dict(first.state_dict()), dict(second.state_dict()), atol=atol, rtol=0)
