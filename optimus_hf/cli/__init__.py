@@ -10,6 +10,8 @@ from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from importlib.metadata import version
 
+from transformers.utils.logging import set_tqdm_hook
+
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
     "encode": "turn sentences into latent vectors",
@@ -28,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Trainer prints its logs, and only results belong on standard output.
         with redirect_stdout(sys.stderr), _messages():
             result = args.run(args)
-    except (ValueError, OSError, FloatingPointError) as error:
+    except (ValueError, OSError, ImportError, FloatingPointError) as error:
         print(f"optimus-hf {args.command}: error: {error}", file=sys.stderr)
         return 1 if isinstance(error, FloatingPointError) else 2
     except KeyboardInterrupt:
@@ -61,13 +63,15 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 @contextmanager
 def _messages() -> Iterator[None]:
-    """Show this package's notices on standard error."""
+    """Show this package's notices on standard error, without transformers' bars for reading and writing weights."""
     logger, handler = logging.getLogger("optimus_hf"), logging.StreamHandler(sys.stderr)
     level = logger.level
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    hook = set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **{**kwargs, "disable": True}))
     try:
         yield
     finally:
         logger.removeHandler(handler)
         logger.setLevel(level)
+        set_tqdm_hook(hook)

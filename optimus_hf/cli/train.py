@@ -60,7 +60,7 @@ def run(args: Namespace) -> Result:
         trainer = VAETrainer(
             model, arguments, train_dataset=sentences, eval_dataset=held_out_sentences, processing_class=processor
         )
-    except (ImportError, RuntimeError) as error:  # a logger or an optimiser that is not installed
+    except RuntimeError as error:  # how transformers reports a logger that is not installed
         raise ValueError(str(error).strip()) from error
     space = LatentSpace(model, processor)
     probe = sentences[:: math.ceil(len(sentences) / 32)]

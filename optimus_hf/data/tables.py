@@ -32,6 +32,7 @@ def read_table(lines: list[str], delimiter: str, text_column: str | None, label_
             delimiter = csv.Sniffer().sniff(lines[start], _DELIMITERS).delimiter
         except csv.Error:
             raise ValueError(f"the separator on line {start + 1} is unclear. Use commas or tabs alone.") from None
+    lines = [line.rstrip(" ") for line in lines]  # the parser allows nothing after a closing quote
     # Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have no quote out of place.
     raw = delimiter == "\t" and '"' in _QUOTED_CELL.sub("", "\n".join(lines[start:]))
     reader = csv.reader(

@@ -94,6 +94,8 @@ class TextVAE(PreTrainedModel, GenerationMixin):
             check_integer("max_length", max_length, prompt_length + 1, prompt_length + room)
         else:
             kwargs["max_new_tokens"] = min(max(self.config.decode_length, setting("min_new_tokens") or 0), room)
+        if prompt is None:  # else transformers takes a start token that is also the padding token for padding
+            kwargs.setdefault("attention_mask", latents.new_ones(len(latents), 1, dtype=torch.long))
         return super().generate(*args, latents=latents, **kwargs)
 
     @classmethod

@@ -29,7 +29,8 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(_NAMES)}.")
         self._given = settings
         self._settings = ObjectiveSettings(**settings)
-        if "beta_schedule" in settings:  # otherwise the rules depend on the trainer's arguments
+        self._settings.check_each_setting()
+        if "beta_schedule" in settings:  # otherwise what goes together depends on the trainer's arguments
             self._settings.check_objective()
         self._learned: LearnedBeta | None = None
         self._step_kls: list[Tensor] = []
@@ -38,8 +39,8 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
     def on_train_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         inherited = {name: getattr(args, name) for name in _NAMES if hasattr(args, name)}
         if self._given.get("beta_schedule", inherited.get("beta_schedule")) != inherited.get("beta_schedule"):
-            inherited.pop("beta_cycles", None)  # these two belong to the schedule that was replaced
-            inherited.pop("target_kl", None)
+            for name in ("beta_cycles", "beta_zero_ratio", "beta_ramp_ratio", "target_kl"):
+                inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings.check_objective()
         self._stop_listening()

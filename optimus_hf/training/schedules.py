@@ -41,16 +41,8 @@ class ObjectiveSettings:
     sample_posterior: bool = setting(True, "Decode a sample of the posterior in training. If false, decode its mean.")
 
     def check_objective(self) -> None:
-        check_choice("beta_schedule", self.beta_schedule, SCHEDULES)
-        check_number("beta_max", self.beta_max, 0)
-        check_integer("beta_cycles", self.beta_cycles)
-        check_positive("beta_learning_rate", self.beta_learning_rate)
-        check_number("kl_threshold", self.kl_threshold, 0)
-        check_flag("length_weighted_loss", self.length_weighted_loss)
-        check_flag("sample_posterior", self.sample_posterior)
+        self.check_each_setting()
         zero, ramp = self._stages()
-        check_number("beta_zero_ratio", zero, 0, 1)
-        check_number("beta_ramp_ratio", ramp, 0, 1)
         if zero + ramp > 1 + 1e-9:
             raise ValueError(
                 f"beta_zero_ratio ({zero}) and beta_ramp_ratio ({ramp}) add up to more than 1, so beta would never "
@@ -65,6 +57,18 @@ class ObjectiveSettings:
             raise ValueError("target_kl has no effect unless beta_schedule is 'learned'. Set both or neither.")
         if self.beta_cycles > 1 and self.beta_schedule != "cyclical":
             raise ValueError("beta_cycles has no effect unless beta_schedule is 'cyclical'. Set both or neither.")
+
+    def check_each_setting(self) -> None:
+        check_choice("beta_schedule", self.beta_schedule, SCHEDULES)
+        check_number("beta_max", self.beta_max, 0)
+        check_integer("beta_cycles", self.beta_cycles)
+        check_positive("beta_learning_rate", self.beta_learning_rate)
+        check_number("kl_threshold", self.kl_threshold, 0)
+        check_flag("length_weighted_loss", self.length_weighted_loss)
+        check_flag("sample_posterior", self.sample_posterior)
+        zero, ramp = self._stages()
+        check_number("beta_zero_ratio", zero, 0, 1)
+        check_number("beta_ramp_ratio", ramp, 0, 1)
 
     def _stages(self) -> tuple[float, float]:
         zero, ramp = (0.5, 0.25) if self.beta_schedule == "cyclical" else (0.0, 0.5)

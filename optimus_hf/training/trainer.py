@@ -7,26 +7,23 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.utils.data import Sampler
 from transformers import EvalPrediction, Trainer
-from transformers.trainer import TRAINING_ARGS_NAME
 from transformers.trainer_utils import has_length
 
 from ..data.collator import TextCollator, measure_dataset
 from ..data.sampler import LengthBucketSampler
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches
-from ..models.lora import lora_layers, lora_state, merge_lora
+from ..models.lora import lora_layers, merge_lora
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
+from .resuming import check_resumable, load_adapters, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
 logger = logging.getLogger(__name__)
-
-LORA_STATE_NAME = "lora_state.safetensors"
-ARGUMENTS_NAME = "training_args.json"
 
 
 class VAETrainer(Trainer):
@@ -81,6 +78,10 @@ class VAETrainer(Trainer):
         with tuned(self.model, self.args):
             output = super().train(*args, **kwargs)
         self._check_weights()
+        if self.accelerator.native_amp and not self.is_fsdp_enabled:
+            # Accelerate leaves autocast wrapped around forward, and the model would then differ from its saved copy.
+            self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
+            vars(self.model).pop("_is_accelerate_prepared", None)  # so that the next run gets it back
         self.model.eval()
         return output
 
@@ -185,30 +186,24 @@ class VAETrainer(Trainer):
             "Lower learning_rate and new_weights_learning_rate, or turn off fp16."
         )
 
-    # Checkpoints. Each is a plain model, with any adapters merged; a second file keeps them apart for resuming.
+    # Checkpoints
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Tensor] | None = None) -> None:
         self._check_weights()
         super()._save(output_dir, state_dict)
         if self.args.should_save:
-            folder = Path(output_dir or self.args.output_dir)
-            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
-            (folder / ARGUMENTS_NAME).write_text(self.args.to_json_string() + "\n", encoding="utf-8")
-            if adapters := lora_state(self.model):
-                save_file({key: value.contiguous() for key, value in adapters.items()}, folder / LORA_STATE_NAME)
-            else:
-                (folder / LORA_STATE_NAME).unlink(missing_ok=True)
+            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        path = Path(resume_from_checkpoint, LORA_STATE_NAME)
-        super()._load_from_checkpoint(resume_from_checkpoint, model)
-        adapters = load_file(path) if path.is_file() else {}
-        if _shapes(adapters) != _shapes(lora_state(self.model)):
+        check_resumable(Path(resume_from_checkpoint), self.model, self.args)
+        try:
+            super()._load_from_checkpoint(resume_from_checkpoint, model)
+        except (RuntimeError, SafetensorError) as error:
             raise ValueError(
-                f"{resume_from_checkpoint} was trained with other LoRA settings. Resume with the encoder_tuning, "
-                f"decoder_tuning and lora_rank in its {ARGUMENTS_NAME}."
-            )
-        self.model.load_state_dict(adapters, strict=False)
+                f"The weights in {resume_from_checkpoint} are damaged, or belong to other backbones. "
+                f"Resume with the first run's backbones, or from an earlier checkpoint. ({str(error)[:300]})"
+            ) from error
+        load_adapters(Path(resume_from_checkpoint), self.model)
 
     def _load_best_model(self) -> None:
         for backbone in (self.model.encoder, self.model.decoder):
@@ -223,10 +218,6 @@ class VAETrainer(Trainer):
                     f"The checkpoint and the model differ in {len(strays)} weights, such as {strays[0]}. "
                     "Build the model as the first run did, or load it from the checkpoint."
                 )
-
-
-def _shapes(tensors: dict[str, Tensor]) -> dict[str, torch.Size]:
-    return {name: tensor.shape for name, tensor in tensors.items()}
 
 
 def _with_terms(compute_metrics: Callable[..., Any] | None, prediction: EvalPrediction, **kwargs: Any) -> Any:

@@ -49,7 +49,10 @@ class Payload:
 @pytest.fixture
 def original(backbone, tmp_path):
     """A tiny checkpoint in the original layout, whose argument files would leave a mark if they were unpickled."""
-    encoder, decoder = AutoModel.from_pretrained(backbone("bert")), AutoModelForCausalLM.from_pretrained(backbone("gpt2"))
+    encoder, decoder = (
+        AutoModel.from_pretrained(backbone("bert")),
+        AutoModelForCausalLM.from_pretrained(backbone("gpt2")),
+    )
     decoder.resize_token_embeddings(decoder.config.vocab_size + 3, mean_resizing=False)
     extras = {
         "encoder": {"linear.weight": torch.randn(10, 32)},

@@ -1,0 +1,87 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+A, B = "A girl sang in the garden.", "Two sailors will sleep on the beach."
+
+
+@pytest.fixture
+def run(cli, trained):
+    def run(*argv):
+        status, out, error = cli(*argv, "--model", trained, "--device", "cpu")
+        assert status == 0, error
+        return json.loads(out) if "--json" in argv else out.splitlines()
+
+    return run
+
+
+@pytest.mark.parametrize("flags", [(), ("--json",)])
+def test_commands_print_what_latent_space_returns(run, space, flags):
+    assert run("reconstruct", A, *flags, B) == [A, B]
+    assert run("interpolate", A, B, "--steps", 4, "--method", "spherical", *flags) == space.interpolate(
+        A, B, 4, "spherical"
+    )
+    assert run("analogy", A, B, A, *flags) == [B]
+    assert run("sample", "-n", 5, "--seed", 3, *flags) == space.sample(5, seed=3)
+
+
+def test_a_sampling_flag_turns_sampling_on(run, space):
+    hot = run("sample", "--seed", 0, "--temperature", 5, "--json")
+    assert hot == space.sample(10, seed=0, do_sample=True, temperature=5.0) != space.sample(10, seed=0)
+
+
+def test_encode(run, space, tmp_path):
+    expected = space.encode([A, B]).numpy()
+    (tmp_path / "in.csv").write_text(f"id,text\n1,{A}\n2,{B}\n")
+    assert run("encode", "--file", tmp_path / "in.csv", "--output", tmp_path / "new/z.npy") == []
+    for found in (np.load(tmp_path / "new/z.npy"), run("encode", A, B, "--json"), np.loadtxt(run("encode", A, B))):
+        np.testing.assert_allclose(found, expected, atol=1e-6)
+    assert np.shape(run("encode", A, "--json")) == (1, 32)
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["encode"], "either sentences or --file"),
+        (["encode", A, "--file", "in.txt"], "either sentences or --file"),
+        (["encode", "in.txt"], "write --file before it"),
+        (["encode", "--file", "missing.txt"], "no file missing.txt"),
+        (["encode", "--file", "in.txt"], "the first on line 3"),
+        (["encode", A, "--output", "kept.npy"], "--overwrite"),
+        (["encode", A, "--output", "z.csv"], "must end in .npy"),
+        (["encode", A, "--output", "in.txt/z.npy"], "Nothing can be written"),
+        (["reconstruct", A, " "], "Sentence 2 of 2 is empty"),
+        (["reconstruct", "dog " * 99], "too long"),
+        (["reconstruct", A, "--max-new-tokens", 999], "max_new_tokens"),
+        (["reconstruct", A, "--batch-size", 0], "batch_size"),
+        (["interpolate", A, B, "--steps", 1], "--steps"),
+        (["interpolate", A, B, "--method", "cubic"], "linear"),
+        (["sample", "-n", 10**12], "-n must be"),
+        (["sample", "--temperature", 0], "--temperature must be above 0"),
+        (["sample", "--top-p", 2], "--top-p"),
+        (["sample", "--seed", -1], "seed"),
+        (["sample", "--model", "."], "no config.json"),
+        (["sample", "--model", "in.txt"], "is a file"),
+    ],
+)
+def test_bad_input_exits_with_2(cli, trained, tmp_path, monkeypatch, argv, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text(f"{A}\n\n{'dog ' * 99}\n")
+    (tmp_path / "kept.npy").write_text("kept")
+    status, out, error = cli(argv[0], "--model", trained, *argv[1:])
+    assert (status, out) == (2, "") and message in error
+    assert (tmp_path / "kept.npy").read_text() == "kept"
+
+
+def test_a_model_must_be_named(cli):
+    status, _, error = cli("sample")
+    assert status == 2 and "--model" in error
+
+
+def test_a_real_process_prints_results_and_no_warnings(trained):
+    command = [sys.executable, "-m", "optimus_hf", "reconstruct", A, B, "--model", trained]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, f"{A}\n{B}\n", "")

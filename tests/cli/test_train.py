@@ -1,0 +1,156 @@
+import json
+import re
+from dataclasses import fields
+
+import pytest
+from tiny import SENTENCES, assert_same_weights
+
+from optimus_hf import LatentSpace, OptimusForVAE, VAETrainingArguments, get_recipe
+
+
+@pytest.fixture
+def train(cli, backbone, tmp_path, monkeypatch):
+    """`optimus-hf train` on tiny backbones, in a folder that holds in.txt."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("\n".join(SENTENCES))
+
+    def train(*argv, steps=3):
+        new = [] if "--model" in argv else ["--encoder", backbone("bert"), "--decoder", backbone("gpt2")]
+        length = [] if steps is None else ["--max-steps", steps]
+        return cli("train", "--output-dir", "out", *new, *length, *argv)
+
+    return train
+
+
+def saved(name, folder="out"):
+    with open(f"{folder}/{name}") as file:
+        return json.load(file)
+
+
+def test_the_default_recipe_leaves_a_vae(train, tmp_path):
+    status, out, _ = train("in.txt", "--eval-file", "in.txt", "--latent-size", 12, "--json", steps=8)
+    metrics = json.loads(out)
+    assert status == 0 and {"train_loss", "nll", "kl", "beta", "eval_loss"} <= metrics.keys()
+    assert metrics["steps"] == saved("trainer_state.json")["global_step"] == 8
+    assert metrics["beta"] == saved("config.json")["beta"] > 0
+    assert LatentSpace.from_pretrained("out").encode("A dog").shape == (12,)
+    assert not list(tmp_path.glob("out/checkpoint-*")) and not list(tmp_path.glob("out/lora*"))
+
+
+def test_the_paper_recipe_is_the_originals(train):
+    assert train("in.txt", "--recipe", "paper", steps=None)[0] == 0
+    expected = {
+        "latent_size": 32,
+        "injection": "both",
+        "pooling": "pooler",
+        "memory_slots": 1,
+        "shared_key_value": True,
+        "position_offset": 1,
+        "mean_norm": "none",
+        "logvar_offset": 0,
+        "beta": 1,
+        "kl_threshold": 0.5,
+        "length_weighted_loss": True,
+    }
+    assert expected.items() <= saved("config.json").items()
+    assert saved("trainer_state.json")["epoch"] == 1
+    tokenizer = LatentSpace.from_pretrained("out").processor.tokenizer
+    assert tokenizer.convert_ids_to_tokens(list(range(len(tokenizer)))[-3:]) == ["<PAD>", "<BOS>", "<EOS>"]
+
+
+def test_with_no_file_it_ends_with_an_interpolation(train):
+    status, out, _ = train()
+    assert status == 0 and len(out.splitlines()) == 9 and 'From "A girl sang' in out
+
+
+def test_how_long_a_run_is(train, tmp_path):
+    (tmp_path / "few.csv").write_text("text,label\nA dog,x\nA girl,y\n")
+    status, out, error = train("few.csv", "--json", steps=None)
+    assert (status, json.loads(out)["steps"]) == (0, 20) and "2 label(s)" in error
+    assert json.loads(train("few.csv", "--json", "--overwrite", "--num-train-epochs", 30, steps=None)[1])["steps"] == 30
+    assert "1 steps read 16 of them" in train("in.txt", "--overwrite", steps=1)[2]
+
+
+def test_every_training_argument_is_a_flag(cli):
+    status, out, _ = cli("train", "--help")
+    names = {field.name.replace("_", "-") for field in fields(VAETrainingArguments) if field.init}
+    assert status == 0 and names <= set(re.findall(r"--([\w-]+)", out))
+
+
+def test_flags_override_the_recipe_and_a_seed_repeats_the_run(train):
+    flags = "--beta-schedule", "constant", "--beta-max", 0.7, "--freeze-embeddings", "false", "--seed", 5
+    for folder in ("out", "again"):
+        assert train("in.txt", *flags, "--output-dir", folder)[0] == 0
+    assert saved("config.json")["beta"] == 0.7 and saved("training_args.json")["freeze_embeddings"] is False
+    assert saved("training_args.json")["learning_rate"] == get_recipe().training["learning_rate"]
+    assert_same_weights(OptimusForVAE.from_pretrained("out"), OptimusForVAE.from_pretrained("again"))
+
+
+def test_it_continues_from_a_model(train, trained):
+    assert train("in.txt", "--model", trained, "--learning-rate", 0, "--new-weights-learning-rate", 0)[0] == 0
+    assert_same_weights(OptimusForVAE.from_pretrained("out"), OptimusForVAE.from_pretrained(trained))
+
+
+def test_it_resumes(train):
+    assert train("in.txt", "--save-steps", 2, steps=5)[0] == 0
+    unbroken = OptimusForVAE.from_pretrained("out")
+    assert train("in.txt", "--resume-from-checkpoint", "out/checkpoint-2", steps=5)[0] == 0
+    assert_same_weights(OptimusForVAE.from_pretrained("out"), unbroken)
+
+
+def test_a_model_is_replaced_only_on_request_and_only_by_a_good_one(train, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out/notes.md").write_text("mine")
+    assert train("in.txt")[0] == 0
+    weights = tmp_path / "out/model.safetensors"
+    first = weights.read_bytes()
+    status, _, error = train("in.txt", "--seed", 1)
+    assert status == 2 and "--overwrite" in error and weights.read_bytes() == first
+    assert train("in.txt", "--overwrite", "--learning-rate", 1e12)[0] == 1 and weights.read_bytes() == first
+    assert train("in.txt", "--overwrite", "--model", "out")[0] == 0 and weights.read_bytes() != first
+    assert (tmp_path / "out/notes.md").read_text() == "mine"
+
+
+@pytest.mark.parametrize("rate", [100, 1e12])  # ruined but finite, and not finite
+def test_a_ruined_run_fails(train, tmp_path, rate):
+    status, out, error = train("in.txt", "--decoder-tuning", "full", "--learning-rate", rate, "--json")
+    assert (status, out) == (1, "") and "diverged" in error
+    assert not (tmp_path / "out/model.safetensors").exists()
+
+
+def test_long_rows_stop_the_run_unless_they_may_be_dropped(train, tmp_path):
+    (tmp_path / "long.txt").write_text(f"A dog\n{'dog ' * 99}\nA girl\n")
+    status, _, error = train("long.txt")
+    assert status == 2 and "line 2" in error and "--drop-long" in error
+    status, _, error = train("long.txt", "--drop-long")
+    assert status == 0 and "1 row(s) too long" in error and "Training on 2 sentence(s)" in error
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["missing.txt"], "no file missing.txt"),
+        (["."], "is a folder"),
+        (["in.txt", "--output-dir", "in.txt"], "is a file"),
+        (["in.txt", "--recipe", "slow"], "'fast', 'paper'"),
+        (["in.txt", "--beta-schedule", "cosine"], "'cyclical'"),
+        (["in.txt", "--beta-schedule", "learned"], "needs target_kl"),
+        (["in.txt", "--max-steps", 0], "max_steps"),
+        (["in.txt", "--latent-size", -3], "latent_size"),
+        (["in.txt", "--max-length", 999], "max_length"),
+        (["in.txt", "--learning-rate", "nan"], "learning_rate"),
+        (["in.txt", "--encoder", "/no/such/model"], "no folder '/no/such/model'"),
+        (["in.txt", "--model", "x", "--latent-size", 8], "Leave out one"),
+        (["in.txt", "--model", "."], "no config.json"),
+        (["in.txt", "--eval-strategy", "steps"], "--eval-file"),
+        (["in.txt", "--resume-from-checkpoint", "."], "not a checkpoint"),
+        (["in.txt", "--report-to", "wandb"], "wandb"),
+        (["in.txt", "--report-to", "diary"], "diary"),
+        (["in.txt", "--optim", "adamw_bnb_8bit"], "bitsandbytes"),
+        (["in.txt", "--mean-norm", "batch", "--per-device-train-batch-size", 1], "Batch norm"),
+    ],
+)
+def test_bad_input_exits_with_2(train, tmp_path, argv, message):
+    status, out, error = train(*argv)
+    assert (status, out) == (2, "") and message in error
+    assert not list(tmp_path.glob("out/*"))

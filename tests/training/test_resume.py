@@ -1,0 +1,80 @@
+import pytest
+from tiny import SENTENCES, assert_same_weights
+
+from optimus_hf import LatentSpace, OptimusForVAE
+
+DATA = SENTENCES[:30]  # four steps an epoch
+RUNS = {
+    "cyclical": ({}, {"beta_cycles": 2}),
+    "learned": ({"mean_norm": "batch"}, {"beta_schedule": "learned", "target_kl": 2.0}),
+    "lora": ({}, {"decoder_tuning": "lora", "encoder_tuning": "lora", "new_weights_learning_rate": 5e-3}),
+    "accumulated": ({}, {"per_device_train_batch_size": 4, "gradient_accumulation_steps": 2}),
+    "shuffled": ({}, {"train_sampling_strategy": "random"}),
+}
+
+
+def history(trainer):
+    return [(entry["nll"], entry["kl"], entry["beta"]) for entry in trainer.state.log_history if "loss" in entry]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_resumed_run_equals_an_unbroken_one(build, make_trainer, tmp_path, name):
+    design, settings = RUNS[name]
+    model, processor = build(**design)  # with dropout and sampling noise
+    unbroken = make_trainer(model, processor, DATA, max_steps=10, save_strategy="steps", save_steps=2, **settings)
+    unbroken.train()
+    for step in (2, 4, 6):  # inside the first epoch, at its end, inside the second
+        checkpoint = str(tmp_path / f"run/checkpoint-{step}")
+        start = OptimusForVAE.from_pretrained(checkpoint) if step == 6 else build(**design)[0]
+        resumed = make_trainer(start, processor, DATA, max_steps=10, **settings)
+        resumed.train(resume_from_checkpoint=checkpoint)
+        assert history(resumed) == history(unbroken)
+        assert_same_weights(start, model)
+
+
+def test_a_checkpoint_with_adapters_is_a_plain_model(build, make_trainer, tmp_path):
+    model, processor = build()
+    make_trainer(model, processor, decoder_tuning="lora", save_strategy="steps").train()
+    assert_same_weights(LatentSpace.from_pretrained(tmp_path / "run/checkpoint-4", device="cpu").model, model)
+
+
+def test_the_best_checkpoint_is_loaded_with_its_adapters(build, make_trainer, tmp_path):
+    model, processor = build()
+    trainer = make_trainer(
+        model,
+        processor,
+        trainer={"eval_dataset": SENTENCES},
+        decoder_tuning="lora",
+        eval_strategy="steps",
+        save_strategy="steps",
+        save_steps=1,
+        load_best_model_at_end=True,
+        greater_is_better=True,  # picks an early checkpoint
+    )
+    trainer.train()
+    assert not trainer.state.best_model_checkpoint.endswith("checkpoint-4")
+    assert_same_weights(model, OptimusForVAE.from_pretrained(trainer.state.best_model_checkpoint))
+
+
+@pytest.mark.parametrize(
+    ("design", "settings", "message"),
+    [
+        ({}, {}, "decoder_tuning='lora'"),
+        ({}, {"decoder_tuning": "lora", "lora_rank": 2}, "lora_rank=16"),
+        ({}, {"decoder_tuning": "lora", "lora_alpha": 2.0}, "lora_alpha=32"),
+        ({"decoder": "llama"}, {"decoder_tuning": "lora"}, "other backbones"),
+        ({"injection": "memory"}, {"decoder_tuning": "lora"}, "another design"),
+        ({"latent_size": 4}, {"decoder_tuning": "lora"}, "another design"),
+        ({"mean_norm": "layer"}, {"decoder_tuning": "lora"}, "another design"),
+    ],
+)
+def test_resuming_another_run_is_refused(build, make_trainer, tmp_path, design, settings, message):
+    make_trainer(*build(), decoder_tuning="lora", save_strategy="steps", save_steps=2).train()
+    with pytest.raises(ValueError, match=message):
+        make_trainer(*build(**design), **settings).train(str(tmp_path / "run/checkpoint-2"))
+
+
+def test_a_changed_schedule_is_pointed_out(build, make_trainer, tmp_path, caplog):
+    make_trainer(*build(), save_strategy="steps", save_steps=2).train()
+    make_trainer(*build(), beta_max=0.5).train(str(tmp_path / "run/checkpoint-2"))
+    assert "beta_max=1.0, and this run has 0.5" in caplog.text
