@@ -36,6 +36,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"optimus-hf {args.command}: interrupted.", file=sys.stderr)
         return 130
+    if result is None:  # under torchrun, only the first process reports
+        return 0
     try:
         for line in [json.dumps(result.value, allow_nan=False)] if args.json else result.lines:
             print(line)

@@ -38,7 +38,7 @@ _PATH_ENDS = (
 )
 
 
-def run(args: Namespace) -> Result:
+def run(args: Namespace) -> Result | None:
     recipe = chosen_recipe(args)
     if args.file is None:
         rows = [Row(line, factors.text) for line, factors in enumerate(all_factors(), 1)]
@@ -70,7 +70,7 @@ def run(args: Namespace) -> Result:
         _remove_checkpoints(folder)  # only under --overwrite are there any
     metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
     _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
-    last = next((entry for entry in reversed(trainer.state.log_history) if "nll" in entry), {})
+    last: dict[str, float] = next((entry for entry in reversed(trainer.state.log_history) if "nll" in entry), {})
     metrics = {
         "steps": trainer.state.global_step,
         **metrics,
@@ -81,7 +81,7 @@ def run(args: Namespace) -> Result:
     trainer.save_model()
     trainer.save_state()
     if not arguments.should_save:
-        return Result(None, [])
+        return None
     if not keeps_checkpoints(args):
         _remove_checkpoints(folder)
 

@@ -36,7 +36,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
     logging_nan_inf_filter: bool = setting(False, "Leave losses that are not finite out of the logs.")
 
     def __post_init__(self) -> None:
-        self.check_objective()
+        self._check_objective()
         self._check_values()
         if not torch.accelerator.is_available() and not is_torch_xla_available():
             self.use_cpu = True  # the stock arguments allow bf16, and several processes, on a CPU only when told so

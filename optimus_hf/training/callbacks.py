@@ -29,9 +29,9 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(_NAMES)}.")
         self._given = settings
         self._settings = ObjectiveSettings(**settings)
-        self._settings.check_each_setting()
+        self._settings._check_each_setting()
         if "beta_schedule" in settings:  # otherwise what goes together depends on the trainer's arguments
-            self._settings.check_objective()
+            self._settings._check_objective()
         self._learned: LearnedBeta | None = None
         self._step_kls: list[Tensor] = []
         self._hook: RemovableHandle | None = None
@@ -42,7 +42,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             for name in ("beta_cycles", "beta_zero_ratio", "beta_ramp_ratio", "target_kl"):
                 inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
-        self._settings.check_objective()
+        self._settings._check_objective()
         self._stop_listening()
         self._learned = None
         if self._settings.beta_schedule == "learned":

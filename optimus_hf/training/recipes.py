@@ -41,7 +41,7 @@ RECIPES = {
         },
         processor={},
         training={
-            "max_steps": 900,
+            "max_steps": 1000,
             "per_device_train_batch_size": 16,
             "learning_rate": 5e-5,
             "new_weights_learning_rate": 7e-4,

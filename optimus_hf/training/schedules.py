@@ -40,8 +40,8 @@ class ObjectiveSettings:
     )
     sample_posterior: bool = setting(True, "Decode a sample of the posterior in training. If false, decode its mean.")
 
-    def check_objective(self) -> None:
-        self.check_each_setting()
+    def _check_objective(self) -> None:
+        self._check_each_setting()
         zero, ramp = self._stages()
         if zero + ramp > 1 + 1e-9:
             raise ValueError(
@@ -58,7 +58,7 @@ class ObjectiveSettings:
         if self.beta_cycles > 1 and self.beta_schedule != "cyclical":
             raise ValueError("beta_cycles has no effect unless beta_schedule is 'cyclical'. Set both or neither.")
 
-    def check_each_setting(self) -> None:
+    def _check_each_setting(self) -> None:
         check_choice("beta_schedule", self.beta_schedule, SCHEDULES)
         check_number("beta_max", self.beta_max, 0)
         check_integer("beta_cycles", self.beta_cycles)

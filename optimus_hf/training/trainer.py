@@ -34,6 +34,11 @@ class VAETrainer(Trainer):
     stop being finite raises a `FloatingPointError` instead of saving them.
     """
 
+    model: Any
+    optimizer: Any
+    compute_metrics: Any
+    optimizer_cls_and_kwargs: Any
+
     def __init__(self, model: Any = None, args: VAETrainingArguments | None = None, *rest: Any, **kwargs: Any) -> None:
         args = VAETrainingArguments() if args is None else args
         if not isinstance(args, VAETrainingArguments):
@@ -54,7 +59,7 @@ class VAETrainer(Trainer):
             if self.processing_class is None:
                 raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
             self.data_collator = TextCollator(self.processing_class)
-        self.compute_metrics = partial(_with_terms, self.compute_metrics)  # type: ignore[has-type]
+        self.compute_metrics = partial(_with_terms, self.compute_metrics)
         self._default_schedule: BetaScheduleCallback | None = None
         if not any(isinstance(callback, BetaScheduleCallback) for callback in self.callback_handler.callbacks):
             self._default_schedule = BetaScheduleCallback()
@@ -167,7 +172,7 @@ class VAETrainer(Trainer):
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is not None or self.args.new_weights_learning_rate is None:
             return super().create_optimizer(model)
-        given = self.optimizer_cls_and_kwargs  # type: ignore[has-type]
+        given = self.optimizer_cls_and_kwargs
         optimizer_class, options = given or self.get_optimizer_cls_and_kwargs(self.args, self.model)
         groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
         self.optimizer_cls_and_kwargs = optimizer_class, {**options, "params": groups}

@@ -123,6 +123,13 @@ def test_building_keeps_the_pretrained_weights(build, backbone):
         assert torch.equal(model.decoder.state_dict()[name][: len(weights)], weights)
 
 
+def test_an_incomplete_backbone_is_refused(backbone, tmp_path):
+    encoder = AutoModel.from_pretrained(backbone("bert"))
+    encoder.save_pretrained(tmp_path, state_dict={k: v for k, v in encoder.state_dict().items() if "layer.1" not in k})
+    with pytest.raises(ValueError, match=r"lacks 16 weights, such as encoder\.layer\.1"):
+        OptimusForVAE.from_encoder_decoder_pretrained(tmp_path, backbone("gpt2"))
+
+
 def test_new_weights_start_as_configured(build):
     model, _ = build(latent_size=64, initializer_range=0.3, injection_initializer_range=0.01)
     deviations = [layer.weight.std().item() for layer in (model.posterior_head.linear, model.to_memory.linear)]

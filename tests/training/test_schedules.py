@@ -1,4 +1,5 @@
 import math
+from itertools import pairwise
 
 import pytest
 
@@ -35,7 +36,7 @@ def test_cyclical_is_half_zero_then_a_quarter_rising(cycles):
 
 def test_cycles_need_not_divide_the_run():
     values = betas(1000, beta_cycles=7)
-    assert sum(before > after for before, after in zip(values, values[1:], strict=False)) == 6
+    assert sum(before > after for before, after in pairwise(values)) == 6
     assert values[-1] == 2
 
 

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
 
 from ..sources import read_model_type
 
@@ -46,6 +49,26 @@ def check_supported(role: str, model_type: Any) -> None:
 def load_config(role: str, source: str | os.PathLike[str]) -> PreTrainedConfig:
     check_supported(role, read_model_type(source))
     return AutoConfig.from_pretrained(source)
+
+
+def load_model(
+    auto_class: Any, source: str | os.PathLike[str], config: PreTrainedConfig, dtype: torch.dtype, **options: Any
+) -> PreTrainedModel:
+    """A pretrained backbone. Heads left unused are expected, so transformers' report on them is not shown."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        model, report = auto_class.from_pretrained(
+            source, config=config, dtype=dtype, output_loading_info=True, **options
+        )
+    except (OSError, SafetensorError) as error:
+        raise ValueError(f"The weights of {source} cannot be read: download or save it again. ({error})") from error
+    finally:
+        logging.set_verbosity(verbosity)
+    # RoBERTa is published without its pooler, which then trains from scratch like the latent's own layers.
+    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
+        raise ValueError(f"{source} lacks {len(missing)} weights, such as {missing[0]}. Use a complete checkpoint.")
+    return model
 
 
 def encoder_positions(config: PreTrainedConfig) -> int:

@@ -89,11 +89,9 @@ class OptimusForVAE(TextVAE):
             config.decoder.activation_function = "gelu_pytorch_tanh"  # the same function, as one kernel
         tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
 
-        encoder_model = AutoModel.from_pretrained(
-            encoder, config=config.encoder, dtype=dtype, **_encoder_options(config)
-        )
-        decoder_model = AutoModelForCausalLM.from_pretrained(
-            decoder, config=config.decoder, dtype=dtype, **_decoder_options(config)
+        encoder_model = backbones.load_model(AutoModel, encoder, config.encoder, dtype, **_encoder_options(config))
+        decoder_model = backbones.load_model(
+            AutoModelForCausalLM, decoder, config.decoder, dtype, **_decoder_options(config)
         )
         if len(tokenizer) > decoder_model.config.vocab_size:
             decoder_model.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original

@@ -1,0 +1,44 @@
+"""Fine-tune a saved text VAE with transformers' own `Trainer`: `BetaScheduleCallback` is all it needs.
+
+python examples/run_stock_trainer.py --model my-vae --train_file sentences.txt --output_dir tuned --target_kl 60
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from transformers import AutoModel, AutoProcessor, HfArgumentParser, Trainer, TrainingArguments
+
+from optimus_hf import BetaScheduleCallback
+
+
+@dataclass
+class ScriptArguments:
+    model: str = field(metadata={"help": "A trained text VAE: a folder or a Hub id."})
+    train_file: str = field(metadata={"help": "UTF-8 text, one sentence a line."})
+    target_kl: float = field(metadata={"help": "The KL to steer to, in nats per sentence."})
+
+
+def main() -> None:
+    parser = HfArgumentParser((ScriptArguments, TrainingArguments))
+    script_args, training_args = parser.parse_args_into_dataclasses()
+    if any(Path(training_args.output_dir).glob("*")):
+        parser.error(f"{training_args.output_dir} is not empty: choose another --output_dir")
+
+    lines = Path(script_args.train_file).read_text(encoding="utf-8-sig").splitlines()
+    sentences = [line for line in lines if line.strip()]
+    processor = AutoProcessor.from_pretrained(script_args.model)
+    processor.count_tokens(sentences, check=True)  # an overlong line stops the script now, and not mid-run
+    trainer = Trainer(
+        model=AutoModel.from_pretrained(script_args.model),
+        args=training_args,
+        train_dataset=sentences,
+        data_collator=lambda batch: processor(batch, return_tensors="pt"),
+        processing_class=processor,
+        callbacks=[BetaScheduleCallback(beta_schedule="learned", target_kl=script_args.target_kl)],
+    )
+    trainer.train()
+    trainer.save_model()
+
+
+if __name__ == "__main__":
+    main()

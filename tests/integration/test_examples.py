@@ -1,0 +1,47 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from tiny import CORPUS, SENTENCES
+
+from optimus_hf import LatentSpace
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+@pytest.fixture
+def run_example(monkeypatch, tmp_path):
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", tmp_path / "cache")
+
+    def run_example(name, **flags):
+        flags = {"output_dir": tmp_path / "out", "learning_rate": 3e-3, "max_steps": 40, "use_cpu": True, **flags}
+        monkeypatch.setattr(sys, "argv", [name, *(f"--{flag}={value}" for flag, value in flags.items())])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+        return tmp_path / "out"
+
+    return run_example
+
+
+@pytest.mark.parametrize("source", ["file", "dataset"])
+def test_run_vae(run_example, backbone, tmp_path, source):
+    if source == "file":
+        (tmp_path / "in.txt").write_text("\n\n".join(CORPUS[::9]))
+        data = {"train_file": tmp_path / "in.txt"}
+    else:
+        (tmp_path / "data").mkdir()
+        (tmp_path / "data/train.csv").write_text("\n".join(["premise", *CORPUS[::9]]))
+        data = {"dataset_name": tmp_path / "data", "text_column": "premise"}
+    out = run_example("run_vae.py", encoder=backbone("bert"), decoder=backbone("gpt2"), logging_steps=5, **data)
+    first = json.loads((out / "trainer_state.json").read_text())["log_history"][0]
+    assert json.loads((out / "eval_results.json").read_text())["eval_nll"] < 0.8 * first["nll"]
+    assert LatentSpace.from_pretrained(out).latent_size == 32
+
+
+def test_run_stock_trainer(run_example, trained, space, tmp_path):
+    (tmp_path / "in.txt").write_text("\n".join(SENTENCES))
+    out = run_example("run_stock_trainer.py", model=trained, train_file=tmp_path / "in.txt", target_kl=20)
+    tuned = LatentSpace.from_pretrained(out)
+    before, after = (each.score(SENTENCES, each.encode(SENTENCES)).mean() for each in (space, tuned))
+    assert after > before

@@ -1,0 +1,37 @@
+"""What earlier releases saved must open, whole, in this one."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+from optimus_hf import LatentSpace
+from optimus_hf.models.base import FORMAT_VERSION
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def saved(request):
+    folder = Path(__file__).parents[1] / "formats" / str(request.param)
+    return folder, json.loads((folder / "expected.json").read_text())
+
+
+def assert_as_recorded(space, expected, tolerance):
+    texts = expected["sentences"][:3]
+    means = space.encode(texts)
+    torch.testing.assert_close(means, torch.tensor(expected["means"]), atol=tolerance, rtol=0)
+    torch.testing.assert_close(space.score(texts, means), torch.tensor(expected["scores"]), atol=10 * tolerance, rtol=0)
+    assert space.model.config.beta == pytest.approx(expected["beta"], rel=1e-4)
+
+
+def test_a_saved_model_gives_its_recorded_outputs(saved):
+    folder, expected = saved
+    assert_as_recorded(LatentSpace.from_pretrained(folder / "model", device="cpu"), expected, 1e-4)
+
+
+def test_a_saved_checkpoint_resumes_to_the_recorded_end(saved, make_trainer):
+    folder, expected = saved
+    space = LatentSpace.from_pretrained(folder / "checkpoint-2", device="cpu")
+    trainer = make_trainer(space.model, space.processor, expected["sentences"], **expected["settings"])
+    trainer.train(resume_from_checkpoint=str(folder / "checkpoint-2"))
+    assert_as_recorded(space, expected, 2e-3)
