@@ -12,6 +12,13 @@ from .models.auto import OptimusConfig, OptimusForVAE, OptimusProcessor
 from .space import LatentSpace
 
 if TYPE_CHECKING:
+    from .evaluation.prior_fitting import fit_prior
+    from .evaluation.probes import evaluate_latent_space
+    from .evaluation.report import evaluate_vae
+    from .evaluation.samples import evaluate_samples
+    from .plots.curves import plot_training
+    from .plots.dimensions import plot_kl_per_dimension
+    from .plots.latent_map import plot_latent_map
     from .training.arguments import VAETrainingArguments
     from .training.callbacks import BetaScheduleCallback
     from .training.recipes import get_recipe
@@ -28,16 +35,30 @@ __all__ = [
     "OptimusProcessor",
     "VAETrainer",
     "VAETrainingArguments",
+    "evaluate_latent_space",
+    "evaluate_samples",
+    "evaluate_vae",
+    "fit_prior",
     "get_recipe",
     "interpolate",
+    "plot_kl_per_dimension",
+    "plot_latent_map",
+    "plot_training",
 ]
 
-# Importing the Trainer takes seconds, which a program that only encodes and decodes should not pay.
+# Importing the Trainer or matplotlib takes seconds, which a program that only encodes and decodes should not pay.
 _LAZY = {
     "BetaScheduleCallback": ".training.callbacks",
     "VAETrainer": ".training.trainer",
     "VAETrainingArguments": ".training.arguments",
+    "evaluate_latent_space": ".evaluation.probes",
+    "evaluate_samples": ".evaluation.samples",
+    "evaluate_vae": ".evaluation.report",
+    "fit_prior": ".evaluation.prior_fitting",
     "get_recipe": ".training.recipes",
+    "plot_kl_per_dimension": ".plots.dimensions",
+    "plot_latent_map": ".plots.latent_map",
+    "plot_training": ".plots.curves",
 }
 
 

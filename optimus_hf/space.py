@@ -13,9 +13,10 @@ from tqdm.auto import tqdm
 from .checkpoints.loading import load_pretrained
 from .checks import check_integer, check_number
 from .latent.interpolation import interpolate
+from .latent.posterior import DiagonalGaussian
 from .latent.seeding import seeded
 from .latent.vectors import as_latents
-from .models.base import TextVAE, check_processor_matches
+from .models.base import TextVAE, check_processor_matches, choose_prior
 from .models.sentences import as_sentences
 
 logger = logging.getLogger(__name__)
@@ -37,14 +38,16 @@ class LatentSpace:
     Args:
         model, processor: a text VAE and its processor.
         batch_size: how many sentences go through the model at once.
+        quiet: show no progress bars, and no warning when a sentence is written up to the length limit.
     """
 
-    def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64) -> None:
+    def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64, *, quiet: bool = False) -> None:
         check_integer("batch_size", batch_size)
         check_processor_matches(model, processor)
         self.model = model
         self.processor = processor
         self.batch_size = batch_size
+        self.quiet = quiet
 
     @classmethod
     def from_pretrained(
@@ -67,12 +70,18 @@ class LatentSpace:
 
     def encode(self, sentences: Sentences) -> Tensor:
         """The posterior means, `[n, latent]`. One string gives `[latent]`."""
+        means = self.posterior(sentences).mean
+        return means[0] if isinstance(sentences, str) else means
+
+    def posterior(self, sentences: Sentences) -> DiagonalGaussian:
+        """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
         texts = as_sentences(sentences)
-        means = torch.empty(len(texts), self.latent_size)
+        mean, logvar = (torch.empty(len(texts), self.latent_size) for _ in range(2))
         with self._inference():
             for rows, batch in self._tokenized(texts, "Encoding"):
-                means[rows] = self.model.encode(**batch).mean.cpu()
-        return means[0] if isinstance(sentences, str) else means
+                posterior = self.model.encode(**batch)
+                mean[rows], logvar[rows] = posterior.mean.cpu(), posterior.logvar.cpu()
+        return DiagonalGaussian(mean, logvar)
 
     def decode(self, latents: Any, *, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
         """One sentence for each latent, greedily unless the arguments of `generate` say otherwise.
@@ -91,7 +100,7 @@ class LatentSpace:
                 ids = self.model.generate(latents=latents[rows], **generate_kwargs)
                 unfinished += int((ids[:, 1:] != self.processor.tokenizer.eos_token_id).all(1).sum())
                 sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
-        if unfinished:
+        if unfinished and not self.quiet:
             logger.warning(
                 f"{unfinished:,} of {len(sentences):,} sentences were cut before the model ended them. "
                 "Raise max_new_tokens (--max-new-tokens) to allow longer ones."
@@ -132,26 +141,27 @@ class LatentSpace:
         za, zb, zc = self.encode([a, b, c])
         return self._decode_near([a, b, c], zb - za + zc, generate_kwargs)[0]
 
-    def sample(self, n: int = 1, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
-        """`n` new sentences, from latents drawn from N(0, I)."""
+    def sample(
+        self, n: int = 1, seed: int | None = None, prior: str | None = None, **generate_kwargs: Any
+    ) -> list[str]:
+        """`n` new sentences, from the model's `"fitted"` prior if it has one, or the `"standard"` one, N(0, I)."""
         check_integer("n", n, 1, MAX_SAMPLES)
         with seeded(seed):
-            return self.decode(torch.randn(n, self.latent_size), **generate_kwargs)
+            return self.decode(self._draw(n, prior), **generate_kwargs)
 
     def vary(
         self, sentence: str, n: int = 5, seed: int | None = None, strength: float = 0.5, **generate_kwargs: Any
     ) -> list[str]:
         """`n` neighbours of `sentence`, which may repeat.
 
-        Each latent is √(1 − strength²) · mean + strength · noise, with noise from N(0, I): strength 0 reconstructs the
+        Each lies `strength` of the way from the sentence to a latent that `sample` would draw: 0 reconstructs the
         sentence, and 1 forgets it. The posterior's own noise is not used, since a well-trained decoder undoes it.
         """
         check_integer("n", n, 1, MAX_SAMPLES)
         check_number("strength", strength, 0, 1)
         mean = self.encode([sentence])
         with seeded(seed):
-            latents = (1 - strength**2) ** 0.5 * mean + strength * torch.randn(n, self.latent_size)
-            return self._decode_near([sentence], latents, generate_kwargs)
+            return self._decode_near([sentence], mean.lerp(self._draw(n, None), strength), generate_kwargs)
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences) -> Tensor:
         """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`."""
@@ -169,6 +179,10 @@ class LatentSpace:
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
         return self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
 
+    def _draw(self, n: int, prior: str | None) -> Tensor:
+        fitted = self.model.prior if choose_prior(self.model, prior) == "fitted" else None
+        return torch.randn(n, self.latent_size) if fitted is None else fitted.sample(n)
+
     def _decode_near(self, sources: list[str], latents: Tensor, generate_kwargs: dict[str, Any]) -> list[str]:
         """`decode`, with room for sentences as long as those the latents came from."""
         if sources and not generate_kwargs.keys() & {"max_new_tokens", "max_length", "generation_config"}:
@@ -184,7 +198,8 @@ class LatentSpace:
     def _batches(self, lengths: Sequence[int], activity: str) -> Iterator[list[int]]:
         """Row numbers in batches, longest first. Rows of equal length keep their order."""
         order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
-        with tqdm(total=len(order), desc=activity, unit=" sentences", disable=len(order) <= self.batch_size) as bar:
+        hidden = self.quiet or len(order) <= self.batch_size
+        with tqdm(total=len(order), desc=activity, unit=" sentences", disable=hidden) as bar:
             start = 0
             while start < len(order):
                 fitting = self.batch_size * _BATCH_TOKENS_PER_ROW // lengths[order[start]]

@@ -62,6 +62,8 @@ def make_trainer(tmp_path):
             "learning_rate": 1e-3,
             "save_strategy": "no",
             "logging_steps": 1,
+            "prior_components": 0,
+            "show_reconstructions": 0,
             "disable_tqdm": True,
             "use_cpu": True,
             "bf16": False,

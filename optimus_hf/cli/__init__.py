@@ -14,11 +14,13 @@ from transformers.utils.logging import set_tqdm_hook
 
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
+    "evaluate": "measure a model on held-out sentences",
     "encode": "turn sentences into latent vectors",
     "reconstruct": "encode sentences, then decode them",
     "interpolate": "walk from one sentence to another",
     "analogy": "A is to B as C is to what?",
     "sample": "write new sentences",
+    "plot": "draw training curves, KL per dimension, or a map of sentences",
     "convert": "convert a checkpoint of the original Optimus code",
 }
 

@@ -1,8 +1,8 @@
 """Flags that several commands share, each group with the function that reads it."""
 
+import logging
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
 from typing import Any
 
 from ..checkpoints.loading import DTYPES
@@ -10,6 +10,8 @@ from ..checks import check_integer, check_number, check_positive, check_seed
 from ..data.loading import Row, read_rows
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
+
+logger = logging.getLogger(__name__)
 
 _SAMPLING = ("temperature", "top_k", "top_p")
 
@@ -64,16 +66,22 @@ def read_file(path: str, args: Namespace) -> list[Row]:
     return read_rows(path, args.text_column, args.label_column, args.encoding)
 
 
-def overlong_rows(rows: Sequence[Row], processor: Any) -> list[Row]:
+def fitting_rows(rows: list[Row], source: str, processor: Any, drop_long: bool | None) -> list[Row]:
+    """The rows that the model can read whole. `drop_long` is `None` for a command without that flag."""
     lengths = processor.count_tokens([row.text for row in rows])
-    return [row for row, length in zip(rows, lengths, strict=True) if length > processor.max_length]
-
-
-def describe_overlong(path: str, rows: Sequence[Row], processor: Any) -> str:
-    return (
-        f"{path}: {len(rows):,} row(s) too long for the model's {processor.max_length} tokens, "
-        f"the first on line {rows[0].line:,} ({rows[0].text[:30]!r}…)"
+    fitting = [row for row, length in zip(rows, lengths, strict=True) if length <= processor.max_length]
+    if len(fitting) == len(rows):
+        return rows
+    first = next(row for row, length in zip(rows, lengths, strict=True) if length > processor.max_length)
+    problem = (
+        f"{source}: {len(rows) - len(fitting):,} row(s) too long for the model's {processor.max_length} tokens, "
+        f"the first on line {first.line:,} ({first.text[:30]!r}…)."
     )
+    if drop_long and fitting:
+        logger.warning(f"{problem} They are left out.")
+        return fitting
+    alternative = ", or pass --drop-long to leave them out" if drop_long is False and fitting else ""
+    raise ValueError(f"{problem} Split such rows into sentences{alternative}.")
 
 
 def add_text_options(parser: ArgumentParser) -> None:
@@ -93,9 +101,7 @@ def open_space_and_text(args: Namespace) -> tuple[LatentSpace, list[str]]:
         return open_space(args), sentences
     rows = read_file(args.file, args)
     space = open_space(args)
-    if overlong := overlong_rows(rows, space.processor):
-        raise ValueError(f"{describe_overlong(args.file, overlong, space.processor)}. Split such rows into sentences.")
-    return space, [row.text for row in rows]
+    return space, [row.text for row in fitting_rows(rows, args.file, space.processor, drop_long=None)]
 
 
 def flag_of(name: str) -> str:

@@ -22,7 +22,7 @@ from ..training.arguments import VAETrainingArguments
 from ..training.recipes import Recipe
 from ..training.trainer import VAETrainer
 from .destinations import check_model_folder
-from .options import describe_overlong, overlong_rows, read_file
+from .options import fitting_rows, read_file
 from .result import Result
 from .train_options import add_arguments, chosen_recipe, keeps_checkpoints, step_size, training_arguments
 
@@ -31,6 +31,7 @@ __all__ = ["add_arguments", "run"]
 logger = logging.getLogger(__name__)
 
 BUILT_IN_STEPS = 150
+_SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu")
 # The ends of the closing interpolation. They are kept out of training.
 _PATH_ENDS = (
     Factors("girl", "singular", "sing", "past", "in the garden").text,
@@ -85,9 +86,10 @@ def run(args: Namespace) -> Result | None:
     if not keeps_checkpoints(args):
         _remove_checkpoints(folder)
 
-    summary = f"Saved {folder} after {metrics['steps']:,} steps"
-    terms = [f"{name} {metrics[name]:.3g}" for name in ("nll", "kl", "beta", "eval_nll", "eval_kl") if name in metrics]
-    lines = [f"{summary}: {', '.join(terms)} (nll and kl in nats per sentence)."]
+    terms = [f"{name} {metrics[name]:.3g}" for name in _SUMMARY if name in metrics]
+    lines = [f"Saved {folder} after {metrics['steps']:,} steps: {', '.join(terms)} (nll and kl in nats per sentence)."]
+    if metrics.get("collapsed"):
+        lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None:
         metrics["interpolation"] = space.interpolate(*_PATH_ENDS)
         lines += [f'From "{_PATH_ENDS[0]}" to "{_PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
@@ -119,16 +121,7 @@ def _open_model(args: Namespace, recipe: Recipe) -> tuple[Any, Any]:
 
 
 def _fitting(rows: list[Row], source: str, processor: Any, drop_long: bool) -> list[str]:
-    overlong = overlong_rows(rows, processor)
-    if overlong:
-        problem = describe_overlong(source, overlong, processor)
-        if len(overlong) == len(rows):
-            raise ValueError(f"{problem}. No other row is left: split them into sentences.")
-        if not drop_long:
-            raise ValueError(f"{problem}. Split such rows into sentences, or pass --drop-long to leave them out.")
-        logger.warning(f"{problem}. They are left out.")
-    dropped = {row.line for row in overlong}
-    return [row.text for row in rows if row.line not in dropped]
+    return [row.text for row in fitting_rows(rows, source, processor, drop_long)]
 
 
 def _announce(rows: list[Row], sentences: int, arguments: VAETrainingArguments) -> None:

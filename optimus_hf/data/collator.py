@@ -1,7 +1,9 @@
 """A dataset's rows -> batches, through a processor."""
 
-from collections.abc import Mapping, Sequence
+import random
+from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 TEXT_COLUMN = "text"
@@ -23,14 +25,28 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
         raise ValueError(f"{name} must be a dataset or a list of rows; got {type(dataset).__name__}. Pass one split.")
     if not len(dataset):
         raise ValueError(f"{name} is empty. Give it at least one sentence.")
-    if TEXT_COLUMN in (getattr(dataset, "column_names", None) or ()):
-        texts = dataset[TEXT_COLUMN][:]  # one read of the column, far quicker than one read a row
-    else:
-        texts = [_text_of(dataset[index]) for index in range(len(dataset))]
+    texts = all_texts(dataset)
     try:
         return processor.count_tokens(texts, check=True)
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
+
+
+def all_texts(dataset: Any) -> list[str]:
+    if not isinstance(dataset, Sized):
+        return [_text_of(row) for row in dataset]
+    rows: Any = dataset
+    if TEXT_COLUMN in (getattr(rows, "column_names", None) or ()):
+        return list(rows[TEXT_COLUMN][:])  # one read of the column, far quicker than one read a row
+    return [_text_of(rows[index]) for index in range(len(rows))]
+
+
+def some_texts(dataset: Any, count: int, seed: int) -> list[str]:
+    """Up to `count` texts in random order: any rows of a dataset, or the first rows of a stream."""
+    if not isinstance(dataset, Sized):
+        dataset = list(islice(dataset, count))
+    rows = random.Random(seed).sample(range(len(dataset)), min(count, len(dataset)))
+    return [_text_of(dataset[row]) for row in rows]
 
 
 def _text_of(row: Any) -> Any:

@@ -1,6 +1,7 @@
 """The built-in corpus: every sentence of a small grammar, with the factors that made it."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import product
 
 NUMBERS = ("singular", "plural")
@@ -57,5 +58,6 @@ class Factors:
         return f"{subject} {verb[self.tense]} {self.place}."
 
 
-def all_factors() -> list[Factors]:
-    return [Factors(*values) for values in product(SUBJECTS, NUMBERS, ACTIONS, TENSES, PLACES)]
+@cache
+def all_factors() -> tuple[Factors, ...]:
+    return tuple(Factors(*values) for values in product(SUBJECTS, NUMBERS, ACTIONS, TENSES, PLACES))

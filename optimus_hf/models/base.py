@@ -8,15 +8,17 @@ from safetensors import SafetensorError
 from torch import Tensor
 from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
 
-from ..checks import check_flag, check_integer, check_number
+from ..checks import check_choice, check_flag, check_integer, check_number
 from ..latent.objectives import vae_loss
 from ..latent.posterior import DiagonalGaussian
+from ..latent.priors import MixturePrior
 from ..latent.vectors import as_latents
 from .lora import lora_layers, merged_state_dict
 from .outputs import VAEOutput
 from .sources import check_is_vae
 
 FORMAT_VERSION = 1
+PRIORS = ("fitted", "standard")
 
 
 class TextVAEConfig(PreTrainedConfig):
@@ -28,6 +30,7 @@ class TextVAEConfig(PreTrainedConfig):
     kl_threshold: float = 0.0
     length_weighted_loss: bool = False
     sample_posterior: bool = True
+    prior_components: int = 0
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -39,6 +42,7 @@ class TextVAEConfig(PreTrainedConfig):
             )
         check_integer("latent_size", self.latent_size)
         check_integer("decode_length", self.decode_length)
+        check_integer("prior_components", self.prior_components, 0)
         check_number("beta", self.beta, 0)
         check_number("kl_threshold", self.kl_threshold, 0)
         check_flag("length_weighted_loss", self.length_weighted_loss)
@@ -51,6 +55,10 @@ class TextVAE(PreTrainedModel, GenerationMixin):
 
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
     accepts_loss_kwargs = False
+
+    def __init__(self, config: TextVAEConfig) -> None:
+        super().__init__(config)
+        self.prior = MixturePrior(config.prior_components, config.latent_size) if config.prior_components else None
 
     @property
     def max_decoder_tokens(self) -> int:
@@ -138,6 +146,22 @@ class TextVAE(PreTrainedModel, GenerationMixin):
         if lora_layers(self):
             state_dict = merged_state_dict(self, self.state_dict() if state_dict is None else state_dict)
         super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
+
+
+def set_prior(model: TextVAE, prior: MixturePrior | None) -> None:
+    """Give the model a fitted prior, or take it away."""
+    model.prior = None if prior is None else prior.to(model.device)
+    model.config.prior_components = 0 if prior is None else len(prior.weights)
+
+
+def choose_prior(model: TextVAE, name: str | None) -> str:
+    """`name` if the model can sample from it. `None` means the fitted prior, if there is one."""
+    if name is None:
+        return "standard" if model.prior is None else "fitted"
+    check_choice("prior", name, PRIORS)
+    if name == "fitted" and model.prior is None:
+        raise ValueError("This model has no fitted prior. Use the standard one, or fit one with optimus_hf.fit_prior.")
+    return name
 
 
 def check_processor_matches(model: TextVAE, processor: Any) -> None:

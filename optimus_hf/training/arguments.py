@@ -1,16 +1,19 @@
 """`VAETrainingArguments`."""
 
 import os
+import re
 from dataclasses import dataclass
 
 import torch
 from transformers import TrainingArguments, is_torch_xla_available
 
 from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
+from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting
 
 TUNINGS = ("full", "lora", "frozen")
 SAMPLING_STRATEGIES = ("group_by_length", "random", "sequential")
+_LOWER_IS_BETTER = r"(loss|nll|negative_elbo|reconstruction|collapsed)$|perplexity"
 
 
 @dataclass
@@ -29,7 +32,11 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
     new_weights_learning_rate: float | None = setting(
         None, "The learning rate of the latent's layers and the adapters. Default: learning_rate."
     )
+    prior_components: int = setting(10, "Gaussians in the prior that is fitted when training ends; 0 fits none.")
+    eval_samples: int = setting(1, "Importance samples for each sentence when evaluating.")
+    show_reconstructions: int = setting(3, "How many reconstructions to print at intervals during the run.")
 
+    per_device_eval_batch_size: int = setting(64, "How many sentences are evaluated at once.")
     bf16: bool | None = setting(None, "Train under bfloat16 autocast. Default: where the hardware has it.")
     train_sampling_strategy: str = setting("group_by_length", "How batches are drawn.", choices=SAMPLING_STRATEGIES)
     remove_unused_columns: bool = setting(False, "Drop the columns that the model's forward does not name.")
@@ -45,6 +52,9 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             self.bf16 = not chosen_elsewhere and has_native_bf16(self.use_cpu)
         if self.label_names is None:  # type: ignore[has-type]
             self.label_names = ["labels"]
+        if self.greater_is_better is None and self.metric_for_best_model:  # type: ignore[has-type]
+            # The stock rule is that more is better for every metric but a loss.
+            self.greater_is_better = not re.search(_LOWER_IS_BETTER, self.metric_for_best_model)
         super().__post_init__()
 
     def _check_values(self) -> None:
@@ -58,11 +68,14 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             check_number("new_weights_learning_rate", self.new_weights_learning_rate, 0)
         for name in (
             "lora_rank",
+            "eval_samples",
             "per_device_train_batch_size",
             "per_device_eval_batch_size",
             "gradient_accumulation_steps",
         ):
             check_integer(name, getattr(self, name))
+        check_integer("prior_components", self.prior_components, 0)
+        check_integer("show_reconstructions", self.show_reconstructions, 0, PROBE_SENTENCES)
         if self.max_steps == -1:  # the stock value for "not set"
             check_positive("num_train_epochs", self.num_train_epochs)
         else:

@@ -10,6 +10,7 @@ from torch.utils.hooks import RemovableHandle
 from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
+from ..models.base import set_prior
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta
 
 _NAMES = [field.name for field in fields(ObjectiveSettings)]
@@ -43,6 +44,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
                 inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
+        set_prior(extract_model_from_parallel(model), None)  # it describes latents that are about to move
         self._stop_listening()
         self._learned = None
         if self._settings.beta_schedule == "learned":

@@ -24,7 +24,7 @@ _OBJECTIVE = [field.name for field in fields(ObjectiveSettings)]
 # The optimiser's saved state fits only a run with the same trainable weights.
 _MUST_MATCH = ("encoder_tuning", "decoder_tuning", "freeze_embeddings", "lora_rank", "lora_alpha")
 _SHOULD_MATCH = (*_OBJECTIVE, "max_steps", "num_train_epochs", "gradient_accumulation_steps", "seed", "data_seed")
-_NOT_DESIGN = {"encoder", "decoder", "beta", "decode_length", "format_version", *_OBJECTIVE}
+_NOT_DESIGN = {"encoder", "decoder", "beta", "decode_length", "format_version", "prior_components", *_OBJECTIVE}
 
 
 def save_run_files(folder: Path, model: Any, args: VAETrainingArguments) -> None:

@@ -1,8 +1,6 @@
 """`VAETrainer`."""
 
 import logging
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,33 +8,55 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.utils.data import Sampler
-from transformers import EvalPrediction, Trainer
-from transformers.trainer_utils import has_length
+from transformers import Trainer
+from transformers.trainer_utils import EvalLoopOutput, has_length
 
-from ..data.collator import TextCollator, measure_dataset
+from ..data.collator import TextCollator, all_texts, measure_dataset, some_texts
 from ..data.sampler import LengthBucketSampler
+from ..evaluation.collapse import MIN_GAIN
+from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
+from ..evaluation.report import measure
 from ..latent.seeding import seeded
-from ..models.base import check_processor_matches
+from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
+from ..space import LatentSpace
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
+from .monitor import PROBE_SENTENCES, LatentMonitor
 from .resuming import check_resumable, load_adapters, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
 logger = logging.getLogger(__name__)
+
+LOGGED_FIGURES = (
+    "loss",
+    "reconstruction",
+    "kl",
+    "negative_elbo",
+    "nll",
+    "perplexity_per_word",
+    "perplexity_per_token",
+    "mutual_information",
+    "active_units",
+    "bleu",
+    "exact_match",
+    "latent_gain",
+    "collapsed",
+)
+_MIN_PRIOR_SENTENCES = 256
 
 
 class VAETrainer(Trainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
     A dataset has a `"text"` column, or is a list of strings. The logs carry `loss`, `nll`, `kl` (before any threshold)
-    and `beta`. Evaluation gives `eval_loss` (the negative ELBO), `eval_nll` and `eval_kl`. A run whose loss or weights
-    stop being finite raises a `FloatingPointError` instead of saving them.
+    and `beta`. Evaluation gives the figures of `evaluate_vae` with the prefix `eval_`, and the negative ELBO as
+    `eval_loss`. The trainer warns of posterior collapse, and ends by fitting a prior. A run whose loss or weights stop
+    being finite raises a `FloatingPointError` instead of saving them.
     """
 
     model: Any
     optimizer: Any
-    compute_metrics: Any
     optimizer_cls_and_kwargs: Any
 
     def __init__(self, model: Any = None, args: VAETrainingArguments | None = None, *rest: Any, **kwargs: Any) -> None:
@@ -59,7 +79,8 @@ class VAETrainer(Trainer):
             if self.processing_class is None:
                 raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
             self.data_collator = TextCollator(self.processing_class)
-        self.compute_metrics = partial(_with_terms, self.compute_metrics)
+        self._monitor = LatentMonitor()
+        self.callback_handler.add_callback(self._monitor)
         self._default_schedule: BetaScheduleCallback | None = None
         if not any(isinstance(callback, BetaScheduleCallback) for callback in self.callback_handler.callbacks):
             self._default_schedule = BetaScheduleCallback()
@@ -75,9 +96,13 @@ class VAETrainer(Trainer):
         super().add_callback(callback)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
-        """Check the data, then train. The model comes back with plain weights, in evaluation mode."""
+        """Check the data, train, and fit the prior. The model comes back with plain weights, in evaluation mode."""
         self._check_data()
         self._sums.zero_()
+        set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
+        if self._runs_on_text:
+            held_out = next(iter(self._eval_datasets), self.train_dataset)
+            self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
         with tuned(self.model, self.args):
@@ -88,14 +113,40 @@ class VAETrainer(Trainer):
             self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
             vars(self.model).pop("_is_accelerate_prepared", None)  # so that the next run gets it back
         self.model.eval()
+        if self._monitor.gain is not None:
+            output.metrics.update(latent_gain=self._monitor.gain, collapsed=self._monitor.gain < MIN_GAIN)
+        if self.args.prior_components:
+            self._fit_prior()
         return output
+
+    def _fit_prior(self) -> None:
+        if not self._runs_on_text:
+            logger.warning("No prior was fitted, as the model is sharded or has its own collator. Call fit_prior.")
+            return
+        # No more than the run has read, so that a short trial on a large file stays short.
+        count = min(max(self.state.global_step * self._step_size, _MIN_PRIOR_SENTENCES), MAX_PRIOR_SENTENCES)
+        texts = some_texts(self.train_dataset, count, self.args.seed)
+        fit_prior(self.model, self.processing_class, texts, components=self.args.prior_components, seed=self.args.seed)
+
+    @property
+    def _runs_on_text(self) -> bool:
+        """Whether this process alone can run the model on the datasets' sentences."""
+        return self._reads_text and not (self.is_fsdp_enabled or self.is_deepspeed_enabled)
+
+    @property
+    def _eval_datasets(self) -> list[Any]:
+        datasets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
+        return [dataset for dataset in datasets if dataset is not None]
+
+    @property
+    def _step_size(self) -> int:
+        return self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
 
     # Batches
 
     def _check_data(self) -> None:
         if self._reads_text:
-            held_out = self.eval_dataset if isinstance(self.eval_dataset, dict) else {"": self.eval_dataset}
-            for dataset in filter(has_length, held_out.values()):
+            for dataset in filter(has_length, self._eval_datasets):
                 measure_dataset(dataset, self.processing_class, "eval_dataset")
             if has_length(self.train_dataset):
                 self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
@@ -127,9 +178,8 @@ class VAETrainer(Trainer):
         # Batch norm over sentences of one length would take length out of the mean in training but not in evaluation.
         # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
         lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
-        step_size = self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthBucketSampler(lengths, step_size, seed)
+        return LengthBucketSampler(lengths, self._step_size, seed)
 
     def _get_eval_sampler(self, eval_dataset: Any) -> Sampler[int] | None:
         return None  # in order, so that predictions line up with the rows
@@ -165,9 +215,28 @@ class VAETrainer(Trainer):
             self._sums.zero_()
         super().log(logs, start_time)
 
-    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
-        with seeded(self.args.seed):  # every evaluation draws the same noise, and training's noise is left alone
-            return super().evaluation_loop(*args, **kwargs)
+    def evaluation_loop(
+        self, dataloader: Any, description: str, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
+    ) -> EvalLoopOutput:
+        wants_report = self._runs_on_text and description == "Evaluation"
+        output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
+        if not wants_report or self.compute_metrics is not None:
+            with seeded(self.args.seed):  # every evaluation draws the same noise, and training's is left alone
+                output = super().evaluation_loop(
+                    dataloader, description, *args, metric_key_prefix=metric_key_prefix, **kwargs
+                )
+        if not wants_report:
+            return output
+        # Every process scores all the sentences with the same noise, so all agree on the best checkpoint.
+        space = LatentSpace(self.model, self.processing_class, self.args.per_device_eval_batch_size, quiet=True)
+        progress = self.is_local_process_zero() and not self.args.disable_tqdm
+        report = measure(space, all_texts(dataloader.dataset), self.args.eval_samples, self.args.seed, progress)
+        if report["negative_elbo"] is None:
+            raise FloatingPointError(self._diverged("evaluation loss"))
+        report["loss"] = report["negative_elbo"]
+        figures = {name: float(report[name]) for name in LOGGED_FIGURES if report[name] is not None}
+        metrics = output.metrics | {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
+        return output._replace(metrics=metrics, num_samples=report["sentences"])
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is not None or self.args.new_weights_learning_rate is None:
@@ -223,12 +292,3 @@ class VAETrainer(Trainer):
                     f"The checkpoint and the model differ in {len(strays)} weights, such as {strays[0]}. "
                     "Build the model as the first run did, or load it from the checkpoint."
                 )
-
-
-def _with_terms(compute_metrics: Callable[..., Any] | None, prediction: EvalPrediction, **kwargs: Any) -> Any:
-    """The two terms of the evaluation loss, beside the user's own metrics."""
-    nll, kl = prediction.predictions
-    theirs = compute_metrics(prediction, **kwargs) if compute_metrics else None
-    if kwargs:  # with batch_eval_metrics, only the last batch is at hand
-        return theirs
-    return {"nll": float(nll.mean()), "kl": float(kl.mean()), **(theirs or {})}

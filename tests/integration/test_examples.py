@@ -35,7 +35,7 @@ def test_run_vae(run_example, backbone, tmp_path, source):
         data = {"dataset_name": tmp_path / "data", "text_column": "premise"}
     out = run_example("run_vae.py", encoder=backbone("bert"), decoder=backbone("gpt2"), logging_steps=5, **data)
     first = json.loads((out / "trainer_state.json").read_text())["log_history"][0]
-    assert json.loads((out / "eval_results.json").read_text())["eval_nll"] < 0.8 * first["nll"]
+    assert json.loads((out / "eval_results.json").read_text())["eval_reconstruction"] < 0.8 * first["nll"]
     assert LatentSpace.from_pretrained(out).latent_size == 32
 
 

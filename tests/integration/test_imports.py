@@ -6,7 +6,16 @@ import optimus_hf
 
 PACKAGE = Path(optimus_hf.__file__).parent
 # A part imports only from parts on earlier lines.
-ORDER = [["checks"], ["latent"], ["models", "data"], ["checkpoints"], ["space"], ["training"], ["cli"]]
+ORDER = [
+    ["checks"],
+    ["latent"],
+    ["models", "data"],
+    ["checkpoints"],
+    ["space"],
+    ["evaluation"],
+    ["training", "plots"],
+    ["cli"],
+]
 RANK = {part: rank for rank, parts in enumerate(ORDER) for part in parts}
 
 

@@ -59,7 +59,7 @@ def test_logs_and_evaluation(build, make_trainer, tmp_path, monkeypatch):
     assert logged(trainer, "loss") == pytest.approx(logged(trainer, "nll"))  # all the KL is under the threshold
     assert min(logged(trainer, "kl")) > 0.5  # and is logged all the same
     first, second = trainer.evaluate(), trainer.evaluate()
-    assert first["eval_loss"] == second["eval_loss"] == pytest.approx(first["eval_nll"] + first["eval_kl"])
+    assert first["eval_loss"] == second["eval_loss"] == pytest.approx(first["eval_reconstruction"] + first["eval_kl"])
     kl = model.encode(**processor(SENTENCES, return_tensors="pt")).kl().sum(1).mean()
     assert first["eval_kl"] == pytest.approx(kl.item())
     tags = EventAccumulator(str(tmp_path / "board")).Reload().Tags()["scalars"]

@@ -33,6 +33,7 @@ class OptimusConfig(TextVAEConfig):
             the longest training sentence.
         beta, kl_threshold, length_weighted_loss, sample_posterior: the objective in training mode.
             `BetaScheduleCallback` sets them at every step, so a saved model records how its training ended.
+        prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
     """
 
     model_type = "optimus"

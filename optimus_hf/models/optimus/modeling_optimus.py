@@ -190,7 +190,13 @@ class OptimusForVAE(TextVAE):
         return inputs
 
 
-_NOT_SETTINGS = {"encoder", "decoder", "format_version", *(field.name for field in fields(PreTrainedConfig))}
+_NOT_SETTINGS = {
+    "encoder",
+    "decoder",
+    "format_version",
+    "prior_components",
+    *(field.name for field in fields(PreTrainedConfig)),
+}
 
 
 def _encoder_options(config: OptimusConfig) -> dict[str, Any]:

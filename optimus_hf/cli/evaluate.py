@@ -1,0 +1,60 @@
+"""`optimus-hf evaluate`."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from ..checks import check_integer, check_seed
+from ..evaluation.fluency import DEFAULT_CRITIC
+from ..evaluation.printing import report_lines
+from ..evaluation.probes import evaluate_latent_space
+from ..evaluation.report import DEFAULT_SAMPLES, MAX_IMPORTANCE_SAMPLES, evaluate_vae
+from ..evaluation.samples import MIN_SAMPLES, evaluate_samples
+from ..models.base import PRIORS, choose_prior
+from ..space import MAX_SAMPLES
+from .options import add_file_options, add_model_options, fitting_rows, open_space, read_file
+from .result import Result
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="held-out sentences: text, CSV, TSV or JSON Lines")
+    parser.add_argument(
+        "--samples", type=int, default=DEFAULT_SAMPLES, help="importance samples a sentence (default: %(default)s)"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    parser.add_argument("--drop-long", action="store_true", help="leave out sentences too long for the model")
+    extras = parser.add_argument_group("on request")
+    extras.add_argument("--prior-samples", type=int, metavar="N", help="add the quality of N samples (try 2000)")
+    extras.add_argument("--train-file", help="the training sentences, which --prior-samples looks for copies of")
+    extras.add_argument("--prior", choices=PRIORS, help="which prior to sample (default: fitted, if there is one)")
+    extras.add_argument("--probes", action="store_true", help="add interpolation smoothness and analogy accuracy")
+    extras.add_argument("--critic", default=DEFAULT_CRITIC, help="the judge of fluency (default: %(default)s)")
+    add_file_options(parser)
+    add_model_options(parser)
+
+
+def run(args: Namespace) -> Result:
+    check_integer("--samples", args.samples, 1, MAX_IMPORTANCE_SAMPLES)
+    check_seed(args.seed)
+    if args.prior_samples is None:
+        if args.prior or args.train_file:
+            raise ValueError("--prior and --train-file apply to sample quality. Ask for it with --prior-samples N.")
+    else:
+        check_integer("--prior-samples", args.prior_samples, MIN_SAMPLES, MAX_SAMPLES)
+        if args.train_file is None:
+            raise ValueError("--prior-samples needs --train-file, to count the samples copied from training.")
+    rows = read_file(args.file, args)
+    training = [] if args.train_file is None else [row.text for row in read_file(args.train_file, args)]
+    space = open_space(args)
+    choose_prior(space.model, args.prior)
+    sentences = [row.text for row in fitting_rows(rows, args.file, space.processor, args.drop_long)]
+
+    inputs, options = (space.model, space.processor, sentences), {"batch_size": args.batch_size, "seed": args.seed}
+    extras: dict[str, Any] = {}  # these come first, so that a bad critic is found before the long part
+    if args.probes:
+        extras |= evaluate_latent_space(*inputs, critic=args.critic, **options)
+    if args.prior_samples is not None:
+        extras |= evaluate_samples(
+            *inputs, training, n=args.prior_samples, prior=args.prior, critic=args.critic, **options
+        )
+    report = evaluate_vae(*inputs, samples=args.samples, **options) | extras
+    return Result(report, report_lines(report))

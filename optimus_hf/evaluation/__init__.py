@@ -1,0 +1,1 @@
+"""Measuring a text VAE. docs/evaluation.md defines every figure."""

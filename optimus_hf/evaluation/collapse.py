@@ -1,0 +1,48 @@
+"""Whether the decoder uses the latent. KL and active units cannot tell: a norm or free bits keep both up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..latent.posterior import DiagonalGaussian
+from ..space import LatentSpace
+from .likelihood import score_draws
+
+# In nats per sentence. A decoder that ignores z gains 0, and a well-fitted VAE gains at least its mutual information.
+MIN_GAIN = 1.0
+
+
+def latent_gains(
+    space: LatentSpace, sentences: Sequence[str], posterior: DiagonalGaussian, generator: torch.Generator
+) -> Tensor:
+    """log p(x | its own z) − log p(x | another sentence's z), `[sentences]`.
+
+    Both latents get the same noise, so that it cancels. The sentences must come in random order: each is compared
+    with the one before it, or with the prior where that one has the same text.
+    """
+    noise = torch.randn(posterior.mean.shape, generator=generator)
+    deviation = (0.5 * posterior.logvar).exp()
+    others = posterior.mean.roll(1, 0) + deviation.roll(1, 0) * noise
+    repeats = torch.tensor([text == sentences[row - 1] for row, text in enumerate(sentences)])
+    latents = torch.stack([posterior.mean + deviation * noise, noise.where(repeats[:, None], others)])
+    own, other = score_draws(space, sentences, latents)
+    return own - other
+
+
+def describe_collapse(gain: float, kl: float, active_units: int, config: Any) -> str:
+    """The warning: what was measured, and what to change."""
+    finding = (
+        f"Posterior collapse: the decoder ignores the latent. A sentence's own z explains it only {gain:.2f} nats "
+        f"better than another sentence's z does, where a working model gains {MIN_GAIN:g} or more. "
+        f"KL is {kl:.3g} nats, with {active_units} of {config.latent_size} units active."
+    )
+    remedies = ["train for longer", "raise new_weights_learning_rate"]
+    if kl >= MIN_GAIN:
+        finding += " That KL is no sign of health: a normalised mean, a KL threshold or a beta of 0 keeps it up."
+    elif not config.kl_threshold:
+        remedies.insert(0, "set kl_threshold (try 0.5)")
+    if config.beta > 0:
+        remedies[:0] = [f"lower beta_max (beta is {config.beta:.3g})", "start at beta 0 (beta_schedule cyclical)"]
+    return f"{finding} What to change: {'; '.join(remedies)}."

@@ -1,0 +1,74 @@
+"""A report as text: a line for each figure, with its standard error, unit and meaning."""
+
+from typing import Any
+
+from .collapse import MIN_GAIN
+from .probes import FACTORS
+from .usage import ACTIVE_VARIANCE
+
+_NATS = "nats/sentence"
+_LARGE_KL = 30  # nats; the Optimus paper reports likelihoods up to about this KL
+# key: (unit, meaning). A meaning may name other keys of the report in braces.
+_FIGURES = {
+    "sentences": ("sentences", "all scored whole"),
+    "reconstruction": (_NATS, "-log p(x|z), with z drawn from the posterior"),
+    "kl": (_NATS, "KL of the posterior from N(0, I), with no threshold"),
+    "negative_elbo": (_NATS, "reconstruction + kl: an upper bound on -log p(x)"),
+    "nll": (_NATS, "a tighter bound, importance-weighted over {samples} sample(s)"),
+    "perplexity_per_word": ("per word", "from nll, over words + 1; comparable across tokenizers"),
+    "perplexity_per_token": ("per token", "from nll, over the decoder's tokens + 1"),
+    "perplexity_optimus": ("per token", "from nll, over tokens + 2, as in the Optimus paper"),
+    "elbo_perplexity_per_word": ("per word", "from negative_elbo, over words + 1"),
+    "mutual_information": (
+        "nats",
+        "between sentence and z; its ceiling is ln {mutual_information_sentences:,} = {mutual_information_ceiling:.2f}",
+    ),
+    "active_units": ("dimensions", f"of {{latent_size}}, whose mean has a variance of {ACTIVE_VARIANCE} or more"),
+    "bleu": ("0-100", "greedy reconstructions from the mean; {bleu_signature}"),
+    "exact_match": ("0-1", "reconstructions identical to their sentence"),
+    "latent_gain": (_NATS, "how much better its own z explains a sentence than another's z"),
+    "collapsed": ("", f"whether latent_gain is under {MIN_GAIN:g}: the decoder ignores z"),
+    "prior_samples": ("sentences", "decoded greedily from the {prior} prior"),
+    "distinct_sentences": ("0-1", "different samples among them"),
+    **{f"distinct_{n}": ("0-1", f"different {n}-grams among all their {n}-grams") for n in (1, 2, 3)},
+    "self_bleu": ("0-100", "each of up to 500 samples against the others; lower is more varied"),
+    "copied_from_training": ("0-1", "samples that are training sentences, case and punctuation aside"),
+    "forward_perplexity": ("per token", "of up to 1,000 samples, under {critic}; lower is more fluent"),
+    "reverse_perplexity": ("per word", "of the real text, under an LSTM trained on the samples; lower is better"),
+    "endpoint_perplexity": ("per token", "of the decoded ends of {trials} random pairs, under {critic}"),
+    "midpoint_perplexity": ("per token", "of their midpoints"),
+    "midpoint_perplexity_ratio": ("ratio", "midpoints over endpoints; near 1 in a smooth space"),
+    "new_midpoints": ("0-1", "midpoints unlike both ends"),
+    "analogy_accuracy": ("0-1", "right answers to {trials} analogies on the built-in grammar"),
+    **{f"analogy_accuracy_{factor}": ("0-1", f"those that change the {factor}") for factor in FACTORS},
+    "analogy_answers_reconstructed": ("0-1", "answers the model can write even from their own z"),
+}
+
+
+def report_lines(report: dict[str, Any]) -> list[str]:
+    rows = [
+        (key, _value(report[key], report.get(f"{key}_stderr")), unit, meaning.format(**report))
+        for key, (unit, meaning) in _FIGURES.items()
+        if key in report
+    ]
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, [*widths, 0], strict=True)) for row in rows]
+    lines += ["", "+/- is one standard error. n/a is undefined, or too large to represent."]
+    loose = report["kl"] is None or report["kl"] > _LARGE_KL
+    lines.append(
+        "With a KL this large the bounds are loose: the true likelihood may be far better than these perplexities."
+        if loose
+        else "nll and the perplexities are upper bounds, which more --samples tighten."
+    )
+    return lines
+
+
+def _value(value: Any, error: float | None) -> str:
+    if value is None:
+        return "n/a"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    style = ".3g" if abs(value) >= 1e6 else ".3f" if abs(value) <= 1 else ".2f"
+    return f"{value:{style}}" + ("" if error is None else f" +/- {error:{style}}")

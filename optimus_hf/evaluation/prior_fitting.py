@@ -1,0 +1,29 @@
+"""`fit_prior`."""
+
+import random
+from collections.abc import Iterable
+from typing import Any
+
+from ..checks import check_integer, check_seed
+from ..latent.priors import MixturePrior
+from ..models.base import set_prior
+from ..models.sentences import as_sentences
+from ..space import LatentSpace
+
+MAX_PRIOR_SENTENCES = 10_000
+
+
+def fit_prior(model: Any, processor: Any, sentences: Iterable[str], *, components: int = 10, seed: int = 0) -> None:
+    """Fit a Gaussian mixture to the latents of `sentences`, and make it the prior that `model` samples from.
+
+    `VAETrainer` does this when training ends. Call it for a model that was converted or trained another way, then
+    `save_pretrained` keeps the prior. It uses 10,000 of the sentences at most, and fewer components for few sentences.
+    """
+    check_integer("components", components)
+    check_seed(seed)
+    texts = as_sentences(sentences)
+    if not texts:
+        raise ValueError("There are no sentences to fit a prior to. Pass at least one.")
+    if len(texts) > MAX_PRIOR_SENTENCES:
+        texts = random.Random(seed).sample(texts, MAX_PRIOR_SENTENCES)
+    set_prior(model, MixturePrior.fit(LatentSpace(model, processor).posterior(texts), components, seed))

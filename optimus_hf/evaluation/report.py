@@ -1,0 +1,132 @@
+"""`evaluate_vae`: one report for any text VAE."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..checks import check_integer, check_seed
+from ..latent.posterior import DiagonalGaussian
+from ..models.sentences import as_sentences
+from ..space import LatentSpace
+from .collapse import MIN_GAIN, describe_collapse, latent_gains
+from .estimates import mean_of, perplexity_of
+from .likelihood import estimate_likelihoods
+from .usage import ActiveUnits, pointwise_information
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_SAMPLES = 10
+MAX_IMPORTANCE_SAMPLES = 1_000_000
+# Mutual information compares every pair of sentences. The paper's test sets have this many.
+MAX_INFORMATION_SENTENCES = 10_000
+_CHUNK = 512  # sentences whose latents are held at once
+
+
+def evaluate_vae(
+    model: Any,
+    processor: Any,
+    sentences: Iterable[str],
+    *,
+    samples: int = DEFAULT_SAMPLES,
+    batch_size: int = 64,
+    seed: int = 0,
+) -> dict[str, Any]:
+    """Likelihood, use of the latent and reconstruction, as the dict that `optimus-hf evaluate --json` prints.
+
+    A collapsed model also gets a logged warning that says what to change. A sentence too long for the model raises a
+    `ValueError` before any work: none is ever cut.
+
+    Args:
+        model, processor: a text VAE and its processor.
+        sentences: held-out text.
+        samples: importance samples for each sentence. The time grows in step; the paper uses 100.
+        batch_size: affects speed and memory, and not the figures.
+        seed: for the sampling noise.
+    """
+    report = measure(LatentSpace(model, processor, batch_size, quiet=True), sentences, samples, seed)
+    if report["collapsed"]:
+        kl = math.inf if report["kl"] is None else report["kl"]
+        logger.warning(describe_collapse(report["latent_gain"], kl, report["active_units"], model.config))
+    return report
+
+
+def measure(
+    space: LatentSpace, sentences: Iterable[str], samples: int, seed: int, progress: bool = True
+) -> dict[str, Any]:
+    """The report, without the warning."""
+    from .bleu import CorpusBleu  # evaluate and datasets take seconds to import, and training can do without them
+
+    check_integer("samples", samples, 1, MAX_IMPORTANCE_SAMPLES)
+    check_seed(seed)
+    texts = as_sentences(sentences)
+    if not texts:
+        raise ValueError("There are no sentences to evaluate. Pass at least one.")
+    space.processor.count_tokens(texts, check=True)
+
+    generator = torch.Generator().manual_seed(seed)
+    bleu, active = CorpusBleu(keep_in_memory=True), ActiveUnits(space.latent_size)
+    columns: dict[str, Tensor] = defaultdict(lambda: torch.empty(len(texts), dtype=torch.float64))
+    kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), space.latent_size)
+    # In random order, the first sentences are a fair subset and neighbours are unrelated, even in a sorted file.
+    order = torch.randperm(len(texts), generator=generator).tolist()
+    with tqdm(total=len(texts) * samples, desc="Evaluating", unit=" samples", leave=False, disable=not progress) as bar:
+        for start in range(0, len(texts), _CHUNK):
+            chunk = [texts[row] for row in order[start : start + _CHUNK]]
+            chunk_columns, posterior, decoded = _measure_chunk(space, chunk, samples, generator, bar)
+            for name, values in chunk_columns.items():
+                columns[name][start : start + _CHUNK] = values
+            room = kept[:, start : start + _CHUNK]
+            room.copy_(torch.stack([posterior.mean, posterior.logvar])[:, : room.shape[1]])
+            active.add(posterior.mean)
+            bleu.add_batch(predictions=decoded, references=chunk)
+
+    nll, negative_elbo = columns["nll"], columns["reconstruction"] + columns["kl"]
+    return {
+        "sentences": len(texts),
+        "samples": samples,
+        **mean_of("reconstruction", columns["reconstruction"]),
+        **mean_of("kl", columns["kl"]),
+        **mean_of("negative_elbo", negative_elbo),
+        **mean_of("nll", nll),
+        **perplexity_of("perplexity_per_word", nll, columns["words"] + 1),
+        **perplexity_of("perplexity_per_token", nll, columns["tokens"] + 1),
+        **perplexity_of("perplexity_optimus", nll, columns["tokens"] + 2),
+        **perplexity_of("elbo_perplexity_per_word", negative_elbo, columns["words"] + 1),
+        **mean_of("mutual_information", pointwise_information(DiagonalGaussian(*kept), generator)),
+        "mutual_information_sentences": kept.shape[1],
+        "mutual_information_ceiling": math.log(kept.shape[1]),
+        "active_units": active.count(),
+        "latent_size": space.latent_size,
+        **bleu.compute(),
+        **mean_of("exact_match", columns["exact_match"]),
+        **mean_of("latent_gain", columns["latent_gain"]),
+        "collapsed": bool(columns["latent_gain"].mean() < MIN_GAIN),
+    }
+
+
+def _measure_chunk(
+    space: LatentSpace, chunk: list[str], samples: int, generator: torch.Generator, bar: tqdm
+) -> tuple[dict[str, Tensor], DiagonalGaussian, list[str]]:
+    """A value of each figure for each sentence, then the posteriors and the reconstructions."""
+    posterior = space.posterior(chunk)
+    if not posterior.mean.isfinite().all():
+        raise FloatingPointError("The model's latents are not finite: its training diverged. Train it again.")
+    reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
+    by_length = sorted(set(chunk), key=lambda text: (len(text), text))  # a batch lasts as long as its longest sentence
+    decoded = dict(zip(by_length, space.reconstruct(by_length), strict=True))
+    columns = {
+        "reconstruction": reconstruction,
+        "nll": nll,
+        "kl": DiagonalGaussian(posterior.mean.double(), posterior.logvar.double()).kl().sum(1),
+        "latent_gain": latent_gains(space, chunk, posterior, generator),
+        "exact_match": torch.tensor([decoded[text] == text for text in chunk]),
+        "words": torch.tensor([len(text.split()) for text in chunk]),
+        "tokens": torch.tensor([len(ids) - 2 for ids in space.processor(chunk, padding=False)["labels"]]),
+    }
+    return columns, posterior, [decoded[text] for text in chunk]

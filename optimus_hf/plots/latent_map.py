@@ -1,0 +1,75 @@
+"""A two-dimensional map of latents."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from ..checks import check_choice, check_seed
+from ..latent.vectors import as_tensor
+
+METHODS = ("tsne", "pca")
+MAX_POINTS = 20_000
+_COLOURS = ("C0", "C1", "C2", "C3", "C4", "C5", "C6", "C8", "C9")  # C7 is the grey that the other labels share
+_LABEL_WIDTH = 30
+
+
+def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: str = "tsne", seed: int = 0) -> Figure:
+    """`latents` (`[n, latent]`) projected by `"tsne"` or `"pca"`. The nine commonest labels get a colour each."""
+    check_choice("method", method, METHODS)
+    check_seed(seed)
+    vectors = as_tensor(latents, "latents").detach().cpu().float().numpy()
+    if vectors.ndim != 2 or not 3 <= len(vectors) <= MAX_POINTS or vectors.shape[1] < 2:
+        raise ValueError(
+            f"A map needs 3 to {MAX_POINTS:,} latents of two or more dimensions; got shape {list(vectors.shape)}."
+        )
+    if (vectors == vectors[0]).all():
+        raise ValueError("All the latents are the same, so there is nothing to map. Pass different sentences.")
+    names = [None] * len(vectors) if labels is None else [_name_of(label) for label in labels]
+    if len(names) != len(vectors):
+        raise ValueError(f"Got {len(names)} labels for {len(vectors)} latents. Pass one each.")
+
+    figure = Figure(figsize=(7.5, 6), layout="constrained")
+    axis = figure.subplots()
+    points, axis_names = _project(vectors, method, seed)
+    coloured = sorted(name for name, _ in Counter(filter(None, names)).most_common(len(_COLOURS)))
+    colour_of: dict[str | None, str] = dict(zip(coloured, _COLOURS, strict=False))
+    colours = [colour_of.get(name, "C7" if coloured else "C0") for name in names]
+    order = np.random.default_rng(seed).permutation(len(points))  # so that no label is always drawn on top
+    size = min(30, max(4, 12_000 / len(points)))
+    axis.scatter(points[order, 0], points[order, 1], c=[colours[row] for row in order], s=size, alpha=0.8, linewidths=0)
+    if coloured:
+        _add_legend(figure, [*colour_of.items(), *([("other or none", "C7")] if "C7" in colours else [])])
+    axis.set(xlabel=axis_names[0], ylabel=axis_names[1], title=f"{len(points):,} sentences")
+    if method == "tsne":  # its distances have no unit
+        axis.set(xticks=[], yticks=[])
+    return figure
+
+
+def _name_of(label: Any) -> str | None:
+    return None if label is None else str(label.item() if hasattr(label, "item") else label)
+
+
+def _project(vectors: np.ndarray, method: str, seed: int) -> tuple[np.ndarray, list[str]]:
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+
+    if method == "tsne":
+        tsne = TSNE(perplexity=min(30, max(1, (len(vectors) - 1) / 3)), random_state=seed)
+        return tsne.fit_transform(vectors), ["t-SNE 1", "t-SNE 2"]
+    pca = PCA(2, random_state=seed)
+    points = pca.fit_transform(vectors)
+    return points, [
+        f"component {n} ({share:.0%} of variance)" for n, share in enumerate(pca.explained_variance_ratio_, 1)
+    ]
+
+
+def _add_legend(figure: Figure, entries: list[tuple[Any, str]]) -> None:
+    handles = [Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in entries]
+    legend = figure.legend(handles, ["label"] * len(handles), loc="outside right upper")
+    # Labels are set afterwards, as plain text: matplotlib hides one that starts with "_", and reads "$" as maths.
+    for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=name if len(name) <= _LABEL_WIDTH else name[: _LABEL_WIDTH - 1] + "…", parse_math=False)

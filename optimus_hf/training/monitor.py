@@ -1,0 +1,66 @@
+"""Watching a run: a few reconstructions as it goes, and a warning if the decoder ignores the latent."""
+
+import logging
+from typing import Any
+
+import torch
+from tqdm.auto import tqdm
+from transformers import TrainerCallback
+
+from ..evaluation.collapse import MIN_GAIN, describe_collapse, latent_gains
+from ..evaluation.usage import ActiveUnits
+from ..space import LatentSpace
+
+logger = logging.getLogger(__name__)
+
+PROBE_SENTENCES = 48
+_CHECKS = 10  # in a run, but no closer and no further apart than:
+_MIN_INTERVAL, _MAX_INTERVAL = 50, 500
+_PATIENCE = 1000  # steps
+
+
+class LatentMonitor(TrainerCallback):
+    """Checks `sentences` at intervals and when the run ends. It draws on no random state but its own.
+
+    A new decoder has not yet learned to read z, which is no collapse. So the warning waits until the model has lost
+    what it had learned, or has had half of the run, or 1,000 steps.
+    """
+
+    def __init__(self) -> None:
+        self.sentences: list[str] = []
+        self.gain: float | None = None
+        self._best_gain = 0.0
+        self._warned = False
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self.gain, self._best_gain, self._warned = None, 0.0, False
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, processing_class: Any, **_: Any) -> None:
+        step = state.global_step
+        if step < state.max_steps and step % min(max(state.max_steps // _CHECKS, _MIN_INTERVAL), _MAX_INTERVAL) == 0:
+            due = self._best_gain >= 2 * MIN_GAIN or step >= min(state.max_steps / 2, _PATIENCE)
+            self._check(args, state, model, processing_class, may_warn=due and not self._warned)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, model: Any, processing_class: Any, **_: Any) -> None:
+        self._check(args, state, model, processing_class, may_warn=True)
+
+    def _check(self, args: Any, state: Any, model: Any, processor: Any, may_warn: bool) -> None:
+        if not self.sentences or not state.is_world_process_zero:
+            return
+        space = LatentSpace(model, processor, quiet=True)
+        posterior = space.posterior(self.sentences)
+        gains = latent_gains(space, self.sentences, posterior, torch.Generator().manual_seed(args.seed))
+        if not gains.isfinite().all():  # the trainer reports divergence
+            return
+        self.gain = gains.mean().item()
+        self._best_gain = max(self._best_gain, self.gain)
+        if shown := self.sentences[: args.show_reconstructions]:
+            pairs = zip(shown, space.reconstruct(shown), strict=True)
+            heading = f"Step {state.global_step:,}: the latent gains {self.gain:.1f} nats a sentence."
+            tqdm.write("\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)]))
+        if self.gain >= MIN_GAIN:
+            self._warned = False
+        elif may_warn:
+            self._warned = True
+            kl, active = posterior.kl().sum(1).mean().item(), ActiveUnits(space.latent_size).add(posterior.mean).count()
+            logger.warning(f"Step {state.global_step:,}: {describe_collapse(self.gain, kl, active, model.config)}")
