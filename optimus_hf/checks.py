@@ -1,7 +1,8 @@
 """Argument checks. Each raises a `ValueError` that gives the rule and the value received."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -35,6 +36,18 @@ def check_flag(name: str, value: Any) -> None:
 
 def check_seed(seed: Any) -> None:
     check_integer("seed", seed, 0, 2**32 - 1)  # the range NumPy accepts
+
+
+# `generate` meets a bad value for these only deep inside, and not always with a ValueError.
+GENERATION_CHECKS: dict[str, Callable[[str, Any], None]] = {
+    "temperature": check_positive,
+    "top_k": partial(check_integer, minimum=0),
+    "top_p": partial(check_number, minimum=0, maximum=1),
+    "num_beams": partial(check_integer, maximum=1000),
+    "num_return_sequences": check_integer,
+    "repetition_penalty": check_positive,
+    "max_new_tokens": check_integer,
+}
 
 
 def _bounds(minimum: float, maximum: float) -> str:

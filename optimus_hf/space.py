@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from .checkpoints.loading import load_pretrained
-from .checks import check_integer, check_number
+from .checks import GENERATION_CHECKS, check_integer, check_number
 from .latent.interpolation import interpolate
 from .latent.posterior import DiagonalGaussian
 from .latent.seeding import seeded
@@ -25,6 +25,7 @@ Sentences = str | Iterable[str]
 
 MAX_STEPS = 10_000
 MAX_SAMPLES = 1_000_000
+_VARY_STRENGTHS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
 _BATCH_TOKENS_PER_ROW = 48  # batches of longer sentences get fewer rows, so that memory stays level
 
 
@@ -86,10 +87,18 @@ class LatentSpace:
     def decode(self, latents: Any, *, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
         """One sentence for each latent, greedily unless the arguments of `generate` say otherwise.
 
-        With `do_sample=True`, `top_k` is off unless given, and `seed` makes the result repeatable. With
-        `num_return_sequences=k`, each latent gives k consecutive strings.
+        `temperature`, `top_k` or `top_p` turns sampling on. `top_k` is off unless given, and `seed` makes the result
+        repeatable. With `num_return_sequences=k`, each latent gives k consecutive strings.
         """
         latents = as_latents(latents, self.latent_size)
+        for name, check in GENERATION_CHECKS.items():
+            if (value := generate_kwargs.get(name)) is not None:
+                check(name, value)
+                if name in ("temperature", "top_k", "top_p"):
+                    generate_kwargs.setdefault("do_sample", True)
+        for name in ("temperature", "repetition_penalty"):  # transformers refuses a whole number here
+            if generate_kwargs.get(name) is not None:
+                generate_kwargs[name] = float(generate_kwargs[name])
         if generate_kwargs.get("do_sample") and self.model.generation_config.top_k is None:
             generate_kwargs.setdefault("top_k", 0)
         generate_kwargs["return_dict_in_generate"] = False
@@ -150,18 +159,32 @@ class LatentSpace:
             return self.decode(self._draw(n, prior), **generate_kwargs)
 
     def vary(
-        self, sentence: str, n: int = 5, seed: int | None = None, strength: float = 0.5, **generate_kwargs: Any
+        self, sentence: str, n: int = 5, seed: int | None = None, strength: float | None = None, **generate_kwargs: Any
     ) -> list[str]:
-        """`n` neighbours of `sentence`, which may repeat.
+        """`n` neighbours of `sentence`.
 
-        Each lies `strength` of the way from the sentence to a latent that `sample` would draw: 0 reconstructs the
-        sentence, and 1 forgets it. The posterior's own noise is not used, since a well-trained decoder undoes it.
+        Each lies `strength` of the way to a latent that `sample` would draw: 0 reconstructs the sentence, and 1
+        forgets it. By default the strength starts low and rises, to 0.7 at most, for as long as a neighbour repeats
+        the sentence or another neighbour. The posterior's own noise is not used, since a good decoder undoes it.
         """
         check_integer("n", n, 1, MAX_SAMPLES)
-        check_number("strength", strength, 0, 1)
+        if strength is not None:
+            check_number("strength", strength, 0, 1)
         mean = self.encode([sentence])
         with seeded(seed):
-            return self._decode_near([sentence], mean.lerp(self._draw(n, None), strength), generate_kwargs)
+            seen = {sentence.strip(), *self._decode_near([sentence], mean, {})}
+            found: list[str] = []
+            for step in _VARY_STRENGTHS if strength is None else [strength]:
+                drawn = self._decode_near(
+                    [sentence], mean.lerp(self._draw(n - len(found), None), step), generate_kwargs
+                )
+                if strength is not None or step == _VARY_STRENGTHS[-1]:
+                    return found + drawn
+                found += [text for text in dict.fromkeys(drawn) if text not in seen]
+                seen.update(drawn)
+                if len(found) >= n:
+                    break
+        return found
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences) -> Tensor:
         """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`."""

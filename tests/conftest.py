@@ -100,6 +100,7 @@ def trained(build, tmp_path_factory):
     trainer = VAETrainer(model, arguments, train_dataset=CORPUS, processing_class=processor)
     trainer.train()
     trainer.save_model()
+    trainer.save_state()
     return folder
 
 

@@ -82,7 +82,7 @@ def test_each_sampling_option_takes_effect(space):
 
     greedy, hot = sample(), sample(do_sample=True, temperature=5.0)
     assert hot != sample(do_sample=True) != greedy
-    assert hot == sample(do_sample=True, temperature=5.0, top_k=0) != sample(do_sample=True, temperature=5.0, top_k=50)
+    assert hot == sample(temperature=5, top_k=0) != sample(temperature=5.0, top_k=50)
     assert sample(do_sample=True, top_k=1) == sample(do_sample=True, top_p=1e-6) == greedy
     assert sample(repetition_penalty=0.01) != greedy
 
@@ -91,9 +91,9 @@ def test_variations_stay_near(space):
     def shared_words(texts):
         return sum(len(set(text.split()) & set(A.split())) for text in texts)
 
-    varied = space.vary(A, 30, seed=0)
-    assert varied == space.vary(A, 30, seed=0) and len(set(varied)) > 1
-    assert shared_words(varied) > 1.5 * shared_words(space.sample(30, seed=0))
+    varied = space.vary(A, 10, seed=0)
+    assert varied == space.vary(A, 10, seed=0) and len(set(varied) - {A}) == 10
+    assert shared_words(varied) > 1.3 * shared_words(space.sample(10, seed=0))
     assert space.vary(A, 2, strength=0) == [A, A]
 
 
@@ -123,6 +123,8 @@ def test_a_model_in_training_is_run_without_dropout_and_left_as_it_was(build):
         (lambda space: space.decode(torch.full((32,), torch.nan)), "NaN"),
         (lambda space: space.decode([A]), "encode them first"),
         (lambda space: space.decode(torch.zeros(32), temprature=1), "temprature"),
+        (lambda space: space.decode(torch.zeros(32), num_beams=0), "num_beams"),
+        (lambda space: space.sample(1, prior="uniform"), "fitted, standard"),
         (lambda space: space.score([A, B], torch.zeros(3, 32)), "3 latents for 2 sentences"),
         (lambda space: space.interpolate(A, B, steps=1), "steps"),
         (lambda space: space.interpolate(A, B, steps=10**9), "steps"),

@@ -57,5 +57,5 @@ def _load_processor(source: str, hub_options: dict[str, Any]) -> Any:
         raise ValueError(problem)
     try:
         return AutoProcessor.from_pretrained(source, **hub_options)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise ValueError(f"{problem} ({error})") from error

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..models.optimus.configuration_optimus import INJECTIONS
 from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER, convert_original
-from .destinations import check_model_folder
+from .destinations import check_model_folder, staged
 from .result import Result
 
 
@@ -25,7 +25,8 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"{destination} is part of an original checkpoint. Choose a new folder for DST.")
     check_model_folder(destination, args.overwrite)
     model, processor = convert_original(source, args.injection, args.encoder_tokenizer, args.decoder_tokenizer)
-    model.save_pretrained(destination)
-    processor.save_pretrained(destination)
+    with staged(destination) as staging:
+        model.save_pretrained(staging)
+        processor.save_pretrained(staging)
     summary = f"Saved {destination}: latent size {model.config.latent_size}, injection {model.config.injection}."
     return Result(json.loads(model.config.to_json_string()), [summary])

@@ -1,7 +1,12 @@
-"""Checks that a command can write where it was told to, and would destroy nothing there."""
+"""Writing where a command was told to, without destroying anything there."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from safetensors import SafetensorError
 
 # What saving a model writes, or would leave stale beside the new files.
 _MODEL_FILES = (
@@ -36,6 +41,21 @@ def check_output_file(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise ValueError(f"{path} already exists. Choose another name, or pass --overwrite to replace it.")
     _check_writable(path.parent)
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A scratch folder whose files move into `folder` once all are written, so that a full disk breaks no model."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".saving-", dir=folder) as scratch:
+        try:
+            yield Path(scratch)
+        except (OSError, SafetensorError) as error:
+            raise OSError(f"The model could not be saved in {folder}: {error}. Check the free space.") from error
+        for path in [path for path in Path(scratch).rglob("*") if path.is_file()]:
+            target = folder / path.relative_to(scratch)
+            target.parent.mkdir(exist_ok=True)
+            path.replace(target)
 
 
 def _check_writable(folder: Path) -> None:

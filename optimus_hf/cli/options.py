@@ -6,14 +6,12 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from ..checkpoints.loading import DTYPES
-from ..checks import check_integer, check_number, check_positive, check_seed
+from ..checks import GENERATION_CHECKS, check_seed
 from ..data.loading import Row, read_rows
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 
 logger = logging.getLogger(__name__)
-
-_SAMPLING = ("temperature", "top_k", "top_p")
 
 
 def add_model_options(parser: ArgumentParser) -> None:
@@ -40,19 +38,12 @@ def add_decoding_options(parser: ArgumentParser) -> None:
 
 
 def decoding_options(args: Namespace) -> dict[str, Any]:
-    checks: dict[str, Any] = {
-        "temperature": check_positive,
-        "top_k": lambda flag, value: check_integer(flag, value, 0),
-        "top_p": lambda flag, value: check_number(flag, value, 0, 1),
-        "num_beams": lambda flag, value: check_integer(flag, value, 1, 1000),
-        "repetition_penalty": check_positive,
-        "max_new_tokens": check_integer,
-        "seed": lambda flag, value: check_seed(value),
-    }
-    options = {name: getattr(args, name) for name in checks if getattr(args, name) is not None}
+    options = {name: getattr(args, name) for name in GENERATION_CHECKS if getattr(args, name, None) is not None}
     for name, value in options.items():
-        checks[name](flag_of(name), value)
-    return {**options, "do_sample": True} if options.keys() & _SAMPLING else options
+        GENERATION_CHECKS[name](flag_of(name), value)
+    if args.seed is not None:
+        check_seed(args.seed)
+    return {**options, "seed": args.seed}
 
 
 def add_file_options(parser: ArgumentParser) -> None:
@@ -66,15 +57,18 @@ def read_file(path: str, args: Namespace) -> list[Row]:
     return read_rows(path, args.text_column, args.label_column, args.encoding)
 
 
-def fitting_rows(rows: list[Row], source: str, processor: Any, drop_long: bool | None) -> list[Row]:
+def fitting_rows(
+    rows: list[Row], source: str, processor: Any, drop_long: bool | None, limit: int | None = None
+) -> list[Row]:
     """The rows that the model can read whole. `drop_long` is `None` for a command without that flag."""
+    limit = limit or processor.max_length
     lengths = processor.count_tokens([row.text for row in rows])
-    fitting = [row for row, length in zip(rows, lengths, strict=True) if length <= processor.max_length]
+    fitting = [row for row, length in zip(rows, lengths, strict=True) if length <= limit]
     if len(fitting) == len(rows):
         return rows
-    first = next(row for row, length in zip(rows, lengths, strict=True) if length > processor.max_length)
+    first = next(row for row, length in zip(rows, lengths, strict=True) if length > limit)
     problem = (
-        f"{source}: {len(rows) - len(fitting):,} row(s) too long for the model's {processor.max_length} tokens, "
+        f"{source}: {len(rows) - len(fitting):,} row(s) too long for the limit of {limit} tokens, "
         f"the first on line {first.line:,} ({first.text[:30]!r}…)."
     )
     if drop_long and fitting:

@@ -2,8 +2,6 @@
 
 import logging
 import math
-import re
-import shutil
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
@@ -21,7 +19,8 @@ from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
 from ..training.recipes import Recipe
 from ..training.trainer import VAETrainer
-from .destinations import check_model_folder
+from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
+from .destinations import check_model_folder, staged
 from .options import fitting_rows, read_file
 from .result import Result
 from .train_options import add_arguments, chosen_recipe, keeps_checkpoints, step_size, training_arguments
@@ -50,13 +49,15 @@ def run(args: Namespace) -> Result | None:
     held_out = None if args.eval_file is None else read_file(args.eval_file, args)
     arguments = training_arguments(args, recipe, len(rows))
     folder = Path(arguments.output_dir)
-    _check_destination(folder, args, arguments.resume_from_checkpoint)
+    replacement = ReplaceCheckpoints(_check_destination(folder, args, arguments.resume_from_checkpoint))
 
     set_seed(arguments.seed)
-    model, processor = _open_model(args, recipe)
-    sentences = _fitting(rows, args.file or "the built-in corpus", processor, args.drop_long)
-    held_out_sentences = None if held_out is None else _fitting(held_out, args.eval_file, processor, args.drop_long)
-    _announce(rows, len(sentences), arguments)
+    model, processor = _open_model(args, recipe, arguments)
+    if args.max_length is not None:
+        check_integer("--max-length", args.max_length, 3, processor.max_length)
+    sentences = _fitting(rows, args.file or "the built-in corpus", processor, args)
+    held_out_sentences = None if held_out is None else _fitting(held_out, args.eval_file, processor, args)
+    _announce(rows, len(sentences), args.recipe, arguments)
     try:
         trainer = VAETrainer(
             model, arguments, train_dataset=sentences, eval_dataset=held_out_sentences, processing_class=processor
@@ -67,8 +68,7 @@ def run(args: Namespace) -> Result | None:
     probe = sentences[:: math.ceil(len(sentences) / 32)]
     loss_before = _token_loss(space, probe)
 
-    if arguments.should_save and not arguments.resume_from_checkpoint:
-        _remove_checkpoints(folder)  # only under --overwrite are there any
+    trainer.add_callback(replacement)
     metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
     _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
     last: dict[str, float] = next((entry for entry in reversed(trainer.state.log_history) if "nll" in entry), {})
@@ -79,15 +79,18 @@ def run(args: Namespace) -> Result | None:
     }
     if held_out_sentences is not None:
         metrics.update(trainer.evaluate())
-    trainer.save_model()
+    with staged(folder) as staging:
+        trainer.save_model(str(staging), _internal_call=True)  # on every process: a sharded model is gathered
     trainer.save_state()
     if not arguments.should_save:
         return None
-    if not keeps_checkpoints(args):
-        _remove_checkpoints(folder)
+    remove_checkpoints(replacement.stale if keeps_checkpoints(args) else find_checkpoints(folder))
+    if arguments.push_to_hub:
+        trainer.push_to_hub()
 
-    terms = [f"{name} {metrics[name]:.3g}" for name in _SUMMARY if name in metrics]
-    lines = [f"Saved {folder} after {metrics['steps']:,} steps: {', '.join(terms)} (nll and kl in nats per sentence)."]
+    lines = [f"Saved {folder} after {metrics['steps']:,} steps."]
+    if terms := [f"{name} {metrics[name]:.3g}" for name in _SUMMARY if name in metrics]:
+        lines[0] += f" It ended at {', '.join(terms)} (losses and KL in nats per sentence)."
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None:
@@ -96,36 +99,39 @@ def run(args: Namespace) -> Result | None:
     return Result(metrics, lines)
 
 
-def _check_destination(folder: Path, args: Namespace, resume: str | None) -> None:
+def _check_destination(folder: Path, args: Namespace, resume: str | None) -> list[Path]:
+    """Returns the checkpoints of an earlier run, which --overwrite lets this one replace."""
     if resume and not Path(resume, "trainer_state.json").is_file():
         raise ValueError(f"{resume} is not a checkpoint. Pass a checkpoint-N folder of the run to resume.")
-    continues_here = resume is not None and Path(resume).resolve().parent == folder.resolve()
-    alternative = ", continue with --resume-from-checkpoint" if _checkpoints(folder) else ""
-    check_model_folder(folder, args.overwrite or continues_here, alternative)
-    if not resume and args.model and Path(args.model).resolve() in map(Path.resolve, _checkpoints(folder)):
+    checkpoints = find_checkpoints(folder)
+    if resume and Path(resume).resolve().parent == folder.resolve():
+        return []
+    check_model_folder(folder, args.overwrite, ", continue with --resume-from-checkpoint" if checkpoints else "")
+    if args.model and Path(args.model).resolve() in map(Path.resolve, checkpoints):
         raise ValueError(f"--overwrite would delete {args.model}, which this run starts from. Choose another folder.")
+    return checkpoints
 
 
-def _open_model(args: Namespace, recipe: Recipe) -> tuple[Any, Any]:
-    if args.model is None:
-        names = recipe.encoder, recipe.decoder
-        processor = OptimusProcessor.from_encoder_decoder_pretrained(
-            *names, max_length=args.max_length, **recipe.processor
-        )
-        return OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model), processor
-    model, processor = load_pretrained(args.model, device="cpu")
-    if args.max_length is not None:
-        check_integer("--max-length", args.max_length, 3, processor.max_length)
-        processor.max_length = args.max_length
-    return model, processor
+def _open_model(args: Namespace, recipe: Recipe, arguments: VAETrainingArguments) -> tuple[Any, Any]:
+    if args.model is not None:
+        return load_pretrained(args.model, device="cpu")
+    if recipe.model.get("add_boundary_tokens") and (arguments.freeze_embeddings or arguments.decoder_tuning != "full"):
+        logger.info("The decoder keeps its own start and end tokens: added ones cannot learn in frozen embeddings.")
+        recipe.model["add_boundary_tokens"] = recipe.processor["add_boundary_tokens"] = False
+    names = recipe.encoder, recipe.decoder
+    processor = OptimusProcessor.from_encoder_decoder_pretrained(*names, **recipe.processor)
+    return OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model), processor
 
 
-def _fitting(rows: list[Row], source: str, processor: Any, drop_long: bool) -> list[str]:
-    return [row.text for row in fitting_rows(rows, source, processor, drop_long)]
+def _fitting(rows: list[Row], source: str, processor: Any, args: Namespace) -> list[str]:
+    return [row.text for row in fitting_rows(rows, source, processor, args.drop_long, args.max_length)]
 
 
-def _announce(rows: list[Row], sentences: int, arguments: VAETrainingArguments) -> None:
-    logger.info(f"Training on {sentences:,} sentence(s).")
+def _announce(rows: list[Row], sentences: int, recipe: str, arguments: VAETrainingArguments) -> None:
+    logger.info(
+        f"Training on {sentences:,} sentence(s) with the {recipe} recipe: {arguments.beta_schedule} beta up to "
+        f"{arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}."
+    )
     if labels := Counter(row.label for row in rows if row.label is not None):
         logger.info(f"The file has {len(labels):,} label(s), which this training does not use.")
     if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
@@ -152,14 +158,3 @@ def _check_outcome(before: float, after: float, vocabulary: int) -> None:
     if not after <= math.log(vocabulary):
         raise FloatingPointError(f"Training diverged: {change}, worse than guessing. No model was saved. {remedy}.")
     logger.warning(f"Reconstruction got worse: {change}. {remedy}, or --beta-max.")
-
-
-def _checkpoints(folder: Path) -> list[Path]:
-    """The Trainer's checkpoints. An original Optimus checkpoint has the same kind of name, but no config.json."""
-    found = [path for path in folder.glob("checkpoint-*") if re.fullmatch(r"checkpoint-\d+", path.name)]
-    return [path for path in found if (path / "config.json").is_file()]
-
-
-def _remove_checkpoints(folder: Path) -> None:
-    for checkpoint in _checkpoints(folder):
-        shutil.rmtree(checkpoint)

@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=RECIPES, default="fast", help="defaults for all below (default: fast)")
     parser.add_argument("--model", help="continue from this trained model, a folder or a Hub id")
     parser.add_argument("--eval-file", help="held-out sentences, scored at the end and as --eval-strategy says")
-    parser.add_argument("--max-length", type=int, help="the longest sentence, in tokens (default: the model's limit)")
+    parser.add_argument("--max-length", type=int, help="the most tokens in a row (default: the model's limit)")
     parser.add_argument("--drop-long", action="store_true", help="leave out longer sentences instead of stopping")
     parser.add_argument("--overwrite", action="store_true", help="replace a model and checkpoints in the output folder")
     add_file_options(parser)
@@ -68,6 +68,8 @@ def given_training_flags(args: Namespace) -> dict[str, Any]:
 
 def training_arguments(args: Namespace, recipe: Recipe, sentences: int) -> VAETrainingArguments:
     given = given_training_flags(args)
+    if not given["output_dir"]:
+        raise ValueError("--output-dir is empty. Name a folder to save the model in.")
     defaults = {"logging_steps": 25, "save_total_limit": None if keeps_checkpoints(args) else 1, **recipe.training}
     if "num_train_epochs" in given:
         defaults.pop("max_steps", None)

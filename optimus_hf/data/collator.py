@@ -23,6 +23,8 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
     """The length of every row in tokens. It raises now for any row that the collator would refuse mid-run."""
     if isinstance(dataset, str | Mapping):
         raise ValueError(f"{name} must be a dataset or a list of rows; got {type(dataset).__name__}. Pass one split.")
+    if hasattr(dataset, "iloc"):
+        raise ValueError(f"{name} is a pandas object. Pass Dataset.from_pandas(frame), or a list of its sentences.")
     if not len(dataset):
         raise ValueError(f"{name} is empty. Give it at least one sentence.")
     texts = all_texts(dataset)
@@ -55,6 +57,7 @@ def _text_of(row: Any) -> Any:
     if TEXT_COLUMN not in row:
         raise ValueError(
             f"The dataset has no {TEXT_COLUMN!r} column, only {', '.join(map(repr, row))}. "
-            f"Rename one with dataset.rename_column(name, {TEXT_COLUMN!r})."
+            f"Rename one with dataset.rename_column(name, {TEXT_COLUMN!r}), "
+            "or pass a data_collator for tokenized rows."
         )
     return row[TEXT_COLUMN]

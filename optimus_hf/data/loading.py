@@ -11,11 +11,12 @@ from pathlib import Path
 
 import charset_normalizer
 
-from .tables import Record, choose_columns, has_header, read_table
+from .tables import Record, choose_columns, find_header, read_table
 
 logger = logging.getLogger(__name__)
 
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
+_TABLES = {".csv": ",", ".tsv": "\t", ".tab": "\t"}
 _UNREAD = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".gz", ".zip", ".pdf", ".docx", ".rtf")
 _FORMATS = "Save it as text with one sentence a line, CSV, TSV or JSON Lines."
 
@@ -36,14 +37,12 @@ def read_rows(
     """The sentences of a file, in order. Its extension gives the format; an unknown one means plain text."""
     path = Path(path).expanduser()
     lines = _read_lines(path, encoding)
-    suffix = path.suffix.lower()
+    suffix = _format_of(path, lines, text_column)
     try:
         if suffix in _JSON_LINES:
             records = list(_json_records(lines, text_column, label_column))
-        elif suffix == ".csv":
-            records = list(read_table(lines, ",", text_column, label_column))
-        elif suffix in (".tsv", ".tab") or _is_tab_separated(lines, text_column):
-            records = list(read_table(lines, "\t", text_column, label_column))
+        elif suffix in _TABLES:
+            records = list(read_table(lines, _TABLES[suffix], text_column, label_column))
         elif text_column or label_column:
             raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
         else:
@@ -79,25 +78,36 @@ def _decode(path: Path, encoding: str | None) -> str:
             return path.read_bytes().decode(encoding)
         except (LookupError, UnicodeError) as error:
             raise ValueError(f"{path} cannot be read as {encoding} ({error}). Choose another --encoding.") from None
-    # Left free, the detector takes short Western text for one of dozens of rarer code pages.
-    match = charset_normalizer.from_bytes(
-        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
+    # Left free, the detector takes short Western text for one of dozens of rarer code pages, or for noise.
+    matches = charset_normalizer.from_bytes(
+        path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False, threshold=10
+    )
+    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # best() misreads "£5" in UTF-8
     if match is None:
         raise ValueError(
             f"{path} is not UTF-8, UTF-16 or Windows-1252 text. Name its --encoding. If it is not text: {_FORMATS}"
         )
-    if match.encoding == "cp1252":
-        logger.warning(f"{path} is not UTF-8, and was read as Windows-1252. If that is wrong, name its --encoding.")
+    if match.encoding == "cp1252" and (example := re.search(r".{0,20}[^\x00-\x7f].{0,20}", str(match))):
+        logger.warning(
+            f"{path} is not UTF-8, and was read as Windows-1252, as in {example[0].strip()!r}. "
+            "If that looks wrong, name its --encoding."
+        )
     return str(match)
 
 
-def _is_tab_separated(lines: list[str], text_column: str | None) -> bool:
-    """Spreadsheets export tables as .txt, and so does the original Optimus with its labels."""
-    filled = [line.strip() for line in lines if line.strip()]
-    if has_header([line for line in filled[:20] if "\t" in line], text_column):
-        return True
-    return len(filled) > 1 and all("\t" in line for line in filled)
+def _format_of(path: Path, lines: list[str], text_column: str | None) -> str:
+    """The extension that fits the content. Spreadsheets export tables as .txt, and so does the original Optimus."""
+    if path.suffix.lower() in (*_JSON_LINES, *_TABLES):
+        return path.suffix.lower()
+    filled = [line for line in lines[:1000] if line.strip()]
+    if filled and all(re.fullmatch(r'\s*\{\s*".*\}\s*', line) for line in filled):
+        return ".jsonl"
+    if 2 * sum("\t" in line.strip() for line in filled) > len(filled):
+        return ".tsv"
+    has_header = (
+        filled and re.fullmatch(r"\S+[,;]\S+", filled[0].strip()) and find_header(filled[:1], ",;", text_column)
+    )
+    return ".csv" if has_header else ".txt"
 
 
 def _json_records(lines: list[str], text_column: str | None, label_column: str | None) -> Iterator[Record]:
@@ -107,7 +117,8 @@ def _json_records(lines: list[str], text_column: str | None, label_column: str |
             yield number, "", None
             continue
         try:
-            value = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)  # numbers stay as written
+            # Numbers stay as written. NaN is how pandas writes a missing value.
+            value = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda name: None)
         except (ValueError, RecursionError):
             raise ValueError(f"line {number:,} is not valid JSON. {rule}") from None
         if not isinstance(value, dict):

@@ -19,19 +19,14 @@ _QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"\t]|"")*+"(?![^\t\n])')
 
 
 def read_table(lines: list[str], delimiter: str, text_column: str | None, label_column: str | None) -> Iterator[Record]:
-    """The rows under the header. `delimiter` is used when the header line has no other."""
-    start = _find_header(lines, text_column)
-    if start is None:  # so that the error below lists the first row's cells
-        start = next((index for index, line in enumerate(lines) if line.strip()), None)
-    if start is None:
+    """The rows under the header. `delimiter` is the likeliest one; the header decides."""
+    first = next((index for index, line in enumerate(lines) if line.strip()), None)
+    if first is None:
         return
+    # Without a header, the error below lists the cells of the first row.
+    start, delimiter = find_header(lines, delimiter + _DELIMITERS, text_column) or (first, delimiter)
     if titles := sum(bool(line.strip(_DELIMITERS + " ")) for line in lines[:start]):
         logger.warning(f"Skipped {titles} line(s) above the header, which is on line {start + 1}.")
-    if re.search(f"[{_DELIMITERS}]", lines[start]):
-        try:
-            delimiter = csv.Sniffer().sniff(lines[start], _DELIMITERS).delimiter
-        except csv.Error:
-            raise ValueError(f"the separator on line {start + 1} is unclear. Use commas or tabs alone.") from None
     lines = [line.rstrip(" ") for line in lines]  # the parser allows nothing after a closing quote
     # Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have no quote out of place.
     raw = delimiter == "\t" and '"' in _QUOTED_CELL.sub("", "\n".join(lines[start:]))
@@ -53,6 +48,12 @@ def read_table(lines: list[str], delimiter: str, text_column: str | None, label_
                     f"line {line:,} has {len(_trimmed(cells))} cells, and the header has {len(header)}. "
                     f"Put quotes around any text that holds {delimiter!r}."
                 )
+            if text_index and _trimmed(cells) and len(cells) < len(header):  # the text may have slid to the left
+                raise ValueError(
+                    f"line {line:,} has {len(cells)} cell(s), and the header has {len(header)}. Fill it in."
+                )
+            if delimiter == "\t" and start + reader.line_num > line:
+                logger.warning(f"Lines {line:,} to {start + reader.line_num:,} are in one pair of quotes: one row.")
             cells += [""] * (len(header) - len(cells))
             if _trimmed(cells) != header:  # files joined end to end repeat it
                 yield line, cells[text_index], None if label_index is None else cells[label_index]
@@ -61,10 +62,6 @@ def read_table(lines: list[str], delimiter: str, text_column: str | None, label_
         raise ValueError(
             f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
         ) from None
-
-
-def has_header(lines: Sequence[str], text_column: str | None) -> bool:
-    return _find_header(lines, text_column) is not None
 
 
 def choose_columns(names: Sequence[str], text_column: str | None, label_column: str | None) -> tuple[int, int | None]:
@@ -84,11 +81,18 @@ def choose_columns(names: Sequence[str], text_column: str | None, label_column: 
     return texts[0], labels[0] if labels else None
 
 
-def _find_header(lines: Sequence[str], text_column: str | None) -> int | None:
+def find_header(lines: Sequence[str], delimiters: str, text_column: str | None) -> tuple[int, str] | None:
+    """The index of the line that names the text column, and the first of `delimiters` that sets that name apart.
+
+    Lines above it must be titles, with fewer cells. Otherwise it is a row whose value happens to be "text".
+    """
+    widest = dict.fromkeys(delimiters, 0)
     for index, line in enumerate(lines[:_TITLE_LINES]):
-        cells = [cell.strip().strip('"') for cell in re.split(f"[{_DELIMITERS}]", line)]
-        if _matches(cells, [text_column] if text_column else TEXT_NAMES):
-            return index
+        for delimiter in widest:
+            cells = [cell.strip().strip('"') for cell in line.split(delimiter) if cell.strip()]
+            if _matches(cells, [text_column] if text_column else TEXT_NAMES):
+                return (index, delimiter) if widest[delimiter] < max(2, len(cells)) else None
+            widest[delimiter] = max(widest[delimiter], len(cells))
     return None
 
 

@@ -58,7 +58,7 @@ def report_lines(report: dict[str, Any]) -> list[str]:
     lines.append(
         "With a KL this large the bounds are loose: the true likelihood may be far better than these perplexities."
         if loose
-        else "nll and the perplexities are upper bounds, which more --samples tighten."
+        else "The nll and the perplexities are upper bounds, which more --samples tighten."
     )
     return lines
 

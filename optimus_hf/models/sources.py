@@ -25,7 +25,7 @@ def read_model_type(source: str | os.PathLike[str], **options: Any) -> str | Non
         raise ValueError(f"{path} is not a model: it has no config.json. {remedy}")
     try:
         settings, _ = PreTrainedConfig.get_config_dict(source, **{k: options[k] for k in HUB_OPTIONS if k in options})
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         if path.is_dir():
             raise ValueError(f"{path / 'config.json'} is damaged: restore it or save the model again.") from error
         raise ValueError(

@@ -13,7 +13,7 @@ from .schedules import ObjectiveSettings, setting
 
 TUNINGS = ("full", "lora", "frozen")
 SAMPLING_STRATEGIES = ("group_by_length", "random", "sequential")
-_LOWER_IS_BETTER = r"(loss|nll|negative_elbo|reconstruction|collapsed)$|perplexity"
+_LOWER_IS_BETTER = r"(loss|nll|kl|negative_elbo|reconstruction|collapsed)$|perplexity"
 
 
 @dataclass
@@ -80,6 +80,8 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             check_positive("num_train_epochs", self.num_train_epochs)
         else:
             check_integer("max_steps", self.max_steps)
+        if isinstance(self.lr_scheduler_kwargs, str) and not self.lr_scheduler_kwargs.startswith("{"):
+            raise ValueError(f"lr_scheduler_kwargs must be a JSON object; got {self.lr_scheduler_kwargs!r}.")
         if self.label_smoothing_factor:
             raise ValueError("label_smoothing_factor would replace the VAE's loss and drop its KL term. Leave it at 0.")
 

@@ -1,7 +1,9 @@
 """What a checkpoint keeps beyond transformers' own files, and whether a run may continue from it."""
 
+import hashlib
 import json
 import logging
+import zipfile
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -21,15 +23,24 @@ ARGUMENTS_NAME = "training_args.json"
 LORA_STATE_NAME = "lora_state.safetensors"
 
 _OBJECTIVE = [field.name for field in fields(ObjectiveSettings)]
-# The optimiser's saved state fits only a run with the same trainable weights.
-_MUST_MATCH = ("encoder_tuning", "decoder_tuning", "freeze_embeddings", "lora_rank", "lora_alpha")
-_SHOULD_MATCH = (*_OBJECTIVE, "max_steps", "num_train_epochs", "gradient_accumulation_steps", "seed", "data_seed")
+# The optimiser's saved state fits only a run with the same trainable weights, and it brings its own rates.
+_MUST_MATCH = (
+    *("encoder_tuning", "decoder_tuning", "freeze_embeddings", "lora_rank", "lora_alpha"),
+    *("optim", "learning_rate", "new_weights_learning_rate", "weight_decay"),
+)
+_SHOULD_MATCH = (
+    *_OBJECTIVE,
+    *("max_steps", "num_train_epochs", "lr_scheduler_type", "warmup_steps"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed"),
+)
+_DATA_KEY = "train_data_fingerprint"
 _NOT_DESIGN = {"encoder", "decoder", "beta", "decode_length", "format_version", "prior_components", *_OBJECTIVE}
 
 
-def save_run_files(folder: Path, model: Any, args: VAETrainingArguments) -> None:
+def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
     (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
-    (folder / ARGUMENTS_NAME).write_text(args.to_json_string() + "\n", encoding="utf-8")
+    settings = {**args.to_dict(), _DATA_KEY: _fingerprint(lengths)}
+    (folder / ARGUMENTS_NAME).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
     if adapters := lora_state(model):
         save_file({key: value.contiguous() for key, value in adapters.items()}, folder / LORA_STATE_NAME)
     else:
@@ -44,10 +55,15 @@ def load_adapters(checkpoint: Path, model: Any) -> None:
     model.load_state_dict(saved, strict=False)
 
 
-def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments) -> None:
-    for name in ("config.json", "trainer_state.json"):
-        if not (checkpoint / name).is_file():
-            raise ValueError(f"{checkpoint} is not a whole checkpoint: it lacks {name}. Pass an earlier checkpoint-N.")
+def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
+    """Refuse a checkpoint that is not whole or does not fit, and point out what else has changed since."""
+    sharded = args.fsdp or args.deepspeed  # these keep the optimiser in files of their own
+    for name in ("config.json", "trainer_state.json", *(() if sharded else ("optimizer.pt", "scheduler.pt"))):
+        if not _is_whole(checkpoint / name):
+            raise ValueError(
+                f"{checkpoint} cannot be resumed: {name} is missing or damaged. Pass an earlier checkpoint-N, or "
+                "start a new run from its weights."
+            )
     saved_config = type(model.config).from_pretrained(checkpoint)
     design = {field.name for field in fields(model.config)} - {field.name for field in fields(PreTrainedConfig)}
     for name in sorted(design - _NOT_DESIGN):
@@ -56,7 +72,7 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments) ->
                 f"{checkpoint} holds a model of another design: its {name} is {before!r}, not {now!r}. "
                 "Build the model as the first run did, or load it from the checkpoint."
             )
-    if not (checkpoint / ARGUMENTS_NAME).is_file():  # written by the stock Trainer
+    if not _is_whole(checkpoint / ARGUMENTS_NAME):  # written by the stock Trainer
         return
     saved = json.loads((checkpoint / ARGUMENTS_NAME).read_bytes())
     for name in (*_MUST_MATCH, *_SHOULD_MATCH):
@@ -65,3 +81,19 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments) ->
             if name in _MUST_MATCH:
                 raise ValueError(f"{change} Resume with the settings in its {ARGUMENTS_NAME}.")
             logger.warning(f"{change} The result will differ from an unbroken run's.")
+    if saved.get(_DATA_KEY) not in (None, _fingerprint(lengths)):
+        logger.warning(f"{checkpoint} was trained on other sentences. The result will differ from an unbroken run's.")
+
+
+def _fingerprint(lengths: list[int] | None) -> str | None:
+    """The rows' lengths tell one corpus from another, and give none of its text away."""
+    return None if lengths is None else hashlib.sha256(str(lengths).encode()).hexdigest()[:16]
+
+
+def _is_whole(path: Path) -> bool:
+    if path.suffix == ".pt":
+        return zipfile.is_zipfile(path)  # a zip file's index is written last
+    try:
+        return isinstance(json.loads(path.read_bytes()), dict)
+    except (OSError, ValueError):
+        return False

@@ -8,9 +8,10 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.utils.data import Sampler
-from transformers import Trainer
+from transformers import ProgressCallback, Trainer
 from transformers.trainer_utils import EvalLoopOutput, has_length
 
+from ..checks import check_choice
 from ..data.collator import TextCollator, all_texts, measure_dataset, some_texts
 from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
@@ -98,6 +99,7 @@ class VAETrainer(Trainer):
     def train(self, *args: Any, **kwargs: Any) -> Any:
         """Check the data, train, and fit the prior. The model comes back with plain weights, in evaluation mode."""
         self._check_data()
+        self._check_best_metric()
         self._sums.zero_()
         set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
         if self._runs_on_text:
@@ -105,8 +107,14 @@ class VAETrainer(Trainer):
             self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
-        with tuned(self.model, self.args):
-            output = super().train(*args, **kwargs)
+        try:
+            with tuned(self.model, self.args):
+                output = super().train(*args, **kwargs)
+        except BaseException:
+            for callback in self.callback_handler.callbacks:  # or the error is printed onto the end of the bar
+                if isinstance(callback, ProgressCallback) and callback.training_bar is not None:
+                    callback.training_bar.close()
+            raise
         self._check_weights()
         if self.accelerator.native_amp and not self.is_fsdp_enabled:
             # Accelerate leaves autocast wrapped around forward, and the model would then differ from its saved copy.
@@ -164,6 +172,13 @@ class VAETrainer(Trainer):
                 self.args.dataloader_drop_last = True
         if self.args.dataloader_drop_last and count is not None and count < size * self.args.world_size:
             raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
+
+    def _check_best_metric(self) -> None:
+        metric = self.args.metric_for_best_model
+        if metric and self.args.eval_strategy != "no" and self._runs_on_text and self.compute_metrics is None:
+            prefixes = [f"{name}_" for name in self.eval_dataset] if isinstance(self.eval_dataset, dict) else [""]
+            names = [prefix + name for prefix in prefixes for name in LOGGED_FIGURES]
+            check_choice("metric_for_best_model", metric.removeprefix("eval_"), names)
 
     @property
     def _normalises_batches(self) -> bool:
@@ -266,10 +281,10 @@ class VAETrainer(Trainer):
         self._check_weights()
         super()._save(output_dir, state_dict)
         if self.args.should_save:
-            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args)
+            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args, self._lengths)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        check_resumable(Path(resume_from_checkpoint), self.model, self.args)
+        check_resumable(Path(resume_from_checkpoint), self.model, self.args, self._lengths)
         try:
             super()._load_from_checkpoint(resume_from_checkpoint, model)
         except (RuntimeError, SafetensorError) as error:

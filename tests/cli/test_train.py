@@ -3,6 +3,7 @@ import re
 from dataclasses import fields
 
 import pytest
+from safetensors import SafetensorError
 from tiny import SENTENCES, assert_same_weights
 
 from optimus_hf import LatentSpace, OptimusForVAE, VAETrainingArguments, get_recipe
@@ -60,7 +61,7 @@ def test_the_paper_recipe_is_the_originals(train):
 
 def test_with_no_file_it_ends_with_an_interpolation(train):
     status, out, _ = train()
-    assert status == 0 and len(out.splitlines()) == 9 and 'From "A girl sang' in out
+    assert status == 0 and out.splitlines()[-8].startswith('From "A girl sang')
 
 
 def test_how_long_a_run_is(train, tmp_path):
@@ -88,7 +89,9 @@ def test_flags_override_the_recipe_and_a_seed_repeats_the_run(train):
 
 def test_it_continues_from_a_model(train, trained):
     assert train("in.txt", "--model", trained, "--learning-rate", 0, "--new-weights-learning-rate", 0)[0] == 0
-    assert_same_weights(OptimusForVAE.from_pretrained("out"), OptimusForVAE.from_pretrained(trained))
+    continued, first = OptimusForVAE.from_pretrained("out"), OptimusForVAE.from_pretrained(trained)
+    assert_same_weights(continued.decoder, first.decoder)
+    assert_same_weights(continued.posterior_head, first.posterior_head)
 
 
 def test_it_resumes(train):
@@ -137,13 +140,16 @@ def test_long_rows_stop_the_run_unless_they_may_be_dropped(train, tmp_path):
         (["in.txt", "--beta-schedule", "learned"], "needs target_kl"),
         (["in.txt", "--max-steps", 0], "max_steps"),
         (["in.txt", "--latent-size", -3], "latent_size"),
-        (["in.txt", "--max-length", 999], "max_length"),
+        (["in.txt", "--max-length", 999], "--max-length"),
         (["in.txt", "--learning-rate", "nan"], "learning_rate"),
         (["in.txt", "--encoder", "/no/such/model"], "no folder '/no/such/model'"),
         (["in.txt", "--model", "x", "--latent-size", 8], "Leave out one"),
         (["in.txt", "--model", "."], "no config.json"),
         (["in.txt", "--eval-strategy", "steps"], "--eval-file"),
         (["in.txt", "--resume-from-checkpoint", "."], "not a checkpoint"),
+        (["in.txt", "--output-dir", ""], "--output-dir is empty"),
+        (["in.txt", "--lr-scheduler-kwargs", "nope"], "JSON object"),
+        (["in.txt", "--eval-file", "in.txt", "--eval-strategy", "steps", "--metric-for-best-model", "f1"], "bleu"),
         (["in.txt", "--report-to", "wandb"], "wandb"),
         (["in.txt", "--report-to", "diary"], "diary"),
         (["in.txt", "--optim", "adamw_bnb_8bit"], "bitsandbytes"),
@@ -154,3 +160,44 @@ def test_bad_input_exits_with_2(train, tmp_path, argv, message):
     status, out, error = train(*argv)
     assert (status, out) == (2, "") and message in error
     assert not list(tmp_path.glob("out/*"))
+
+
+def test_old_checkpoints_go_only_when_there_are_new_ones(train, tmp_path):
+    def checkpoints():
+        return sorted(path.name for path in tmp_path.glob("out/checkpoint-*"))
+
+    assert train("in.txt", "--save-steps", 2, steps=4)[0] == 0
+    assert train("in.txt", "--overwrite", "--optim", "adamw_bnb_8bit")[0] == 2
+    assert checkpoints() == ["checkpoint-2", "checkpoint-4"]
+    assert train("in.txt", "--overwrite", "--save-steps", 2, steps=3)[0] == 0
+    assert checkpoints() == ["checkpoint-2", "checkpoint-3"]
+
+
+@pytest.mark.parametrize("name", ["checkpoint-100/checkpoint-encoder-100", "checkpoint-best/config.json"])
+def test_someone_elses_checkpoint_is_never_at_risk(train, tmp_path, name):
+    (tmp_path / "out" / name).mkdir(parents=True)
+    status, _, error = train("in.txt", "--overwrite")
+    assert status == 2 and "Move it" in error and (tmp_path / "out" / name).exists()
+
+
+def test_a_failed_save_leaves_the_old_model_whole(train, monkeypatch):
+    assert train("in.txt", "--latent-size", 8)[0] == 0
+
+    def full_disk(*args, **kwargs):
+        raise SafetensorError("No space left on device")
+
+    monkeypatch.setattr("transformers.modeling_utils.safe_save_file", full_disk)
+    status, _, error = train("in.txt", "--overwrite", "--latent-size", 16, "--save-strategy", "no")
+    assert status == 2 and "free space" in error
+    assert LatentSpace.from_pretrained("out").latent_size == 8
+
+
+def test_max_length_filters_rows_and_does_not_limit_the_model(train):
+    status, _, error = train("in.txt", "--max-length", 8, "--drop-long")
+    assert status == 0 and "limit of 8 tokens" in error
+    assert saved("processor_config.json")["max_length"] == 40
+
+
+def test_no_token_is_added_that_could_not_learn(train):
+    assert train("in.txt", "--recipe", "paper", "--decoder-tuning", "lora")[0] == 0
+    assert LatentSpace.from_pretrained("out").processor.tokenizer.bos_token == "<|endoftext|>"

@@ -54,7 +54,7 @@ def test_a_lone_quote_in_a_tsv_is_text(read):
     assert [row.text for row in rows] == ['"Stop, he said', 'and left"', '"Go."']
 
 
-@pytest.mark.parametrize("text", ["Собака бежит.", "犬が走る。", "¿¡§ ☃☃☃ ±±", "é"])
+@pytest.mark.parametrize("text", ["Собака бежит.", "犬が走る。", "¿¡§ ☃☃☃ ±±", "é", "£5"])
 def test_utf_8_is_always_read_as_utf_8(read, text):
     assert [row.text for row in read("a.txt", text)] == [text]
 
@@ -85,6 +85,9 @@ def test_columns_and_the_encoding_can_be_named(read):
         ("a.txt", "a", {"encoding": "utf-9"}, "unknown encoding"),
         ("a.txt", "A dog", {"text_column": "text"}, "no columns"),
         ("a.txt", "1\tA dog\n0\tA cat\n", {}, "add a header"),
+        ("a.txt", "1\tA dog\n1\t\n0\tA cat\n", {}, "add a header"),
+        ("a.csv", "type,message\nvoice,Call me.\ntext,See you.\n", {}, "'type', 'message'.*--text-column"),
+        ("a.csv", "id,text,label\n1,A dog,a\nA cat,b\n", {}, "line 3 has 2 cell"),
         ("a.csv", "review,stars\nA dog,1\n", {}, "'review', 'stars'.*--text-column"),
         ("a.csv", "text,sentence\na,b\n", {}, "more than one.*--text-column"),
         ("a.csv", "text\nA dog\n", {"label_column": "stars"}, "--label-column"),
@@ -99,3 +102,27 @@ def test_columns_and_the_encoding_can_be_named(read):
 def test_a_bad_file_is_refused_by_name(read, name, content, options, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
         read(name, content, **options)
+
+
+@pytest.mark.parametrize("text", ["It’s 5€.", "“Hi” – ok…"])
+def test_windows_text_is_read_and_shown(read, caplog, text):
+    assert [row.text for row in read("a.txt", text.encode("cp1252"))] == [text]
+    assert text in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", "id\ttext\tnotes, misc\n1\tA dog\tx\n"),
+        ("a.csv", "id;text;price, eur\n1;A dog;2,5\n"),
+        ("a.txt", "text,label\nA dog,1\n"),
+        ("a.txt", '{"text": "A dog"}\n'),
+        ("a.jsonl", '{"text": NaN}\n{"text": "A dog"}\n{"text": null}\n'),
+    ],
+)
+def test_the_content_decides_what_the_name_leaves_open(read, name, content):
+    assert [row.text for row in read(name, content)] == ["A dog"]
+
+
+def test_a_sentence_about_text_is_no_header(read):
+    assert [row.text for row in read("a.txt", "Text, they say, is cheap.\n")] == ["Text, they say, is cheap."]

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from tiny import SENTENCES
 
+from optimus_hf.cli import COMMANDS
 from optimus_hf.training.recipes import RECIPES
 
 ROOT = Path(__file__).parents[2]
@@ -46,13 +47,14 @@ def test_snippets_run(folder, backbone, tmp_path, capsys, code):
 
 
 @pytest.mark.parametrize("script", blocks("sh"))
-def test_commands_run(folder, cli, script):
+def test_commands_run(folder, cli, backbone, script):
     commands = [shlex.split(line.partition("optimus-hf ")[2]) for line in script.splitlines() if "optimus-hf " in line]
     assert commands
     for argv in commands:
         if argv[-2:] == ["--output-dir", "my-vae"]:
             shutil.rmtree("my-vae")
-        status, _, error = cli(*argv)
+        critic = ["--critic", backbone("gpt2")] * (argv[0] == "evaluate")
+        status, _, error = cli(*argv, *critic)
         assert status == 0, error
 
 
@@ -60,5 +62,5 @@ def test_commands_run(folder, cli, script):
 def test_links_and_flags_exist(cli, page):
     text = page.read_text("utf-8")
     assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    helps = "".join(cli(command, "--help")[1] for command in ("train", "encode", "interpolate", "convert"))
+    helps = "".join(cli(command, "--help")[1] for command in COMMANDS)
     assert set(re.findall(r"`(--[a-z-]+)", text)) <= set(re.findall(r"--[a-z-]+", helps))

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM
 
-from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, get_recipe
 
 pytestmark = pytest.mark.slow
 
@@ -32,9 +32,9 @@ def test_real_backbones(names, make_trainer, tmp_path):
     found = plain(input_ids=batch.input_ids, latents=torch.zeros(32)).logits
     torch.testing.assert_close(found.softmax(-1), stock(batch.input_ids).logits.softmax(-1), atol=1e-3, rtol=0)
 
-    model = OptimusForVAE.from_encoder_decoder_pretrained(*names, memory_slots=2, logvar_offset=-4.0, dropout=0.0)
-    settings = {"learning_rate": 2e-5, "new_weights_learning_rate": 5e-4, "beta_max": 0.0, "decoder_tuning": "lora"}
-    trainer = make_trainer(model, processor, texts, max_steps=40, **settings)
+    recipe = get_recipe("fast")
+    model = OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model)
+    trainer = make_trainer(model, processor, texts, **recipe.training | {"max_steps": 40})
     trainer.train()
     trainer.save_model()
     space = LatentSpace.from_pretrained(tmp_path / "run")

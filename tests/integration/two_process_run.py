@@ -23,6 +23,7 @@ for folder in sorted(root.glob("start-*")):
         gradient_checkpointing=True,
         ddp_find_unused_parameters=False,
         logging_steps=2,
+        prior_components=0,
         save_strategy="no",
         disable_tqdm=True,
         use_cpu=True,

@@ -62,6 +62,7 @@ def test_the_best_checkpoint_is_loaded_with_its_adapters(build, make_trainer, tm
         ({}, {}, "decoder_tuning='lora'"),
         ({}, {"decoder_tuning": "lora", "lora_rank": 2}, "lora_rank=16"),
         ({}, {"decoder_tuning": "lora", "lora_alpha": 2.0}, "lora_alpha=32"),
+        ({}, {"decoder_tuning": "lora", "learning_rate": 0.5}, "learning_rate=0.001"),
         ({"decoder": "llama"}, {"decoder_tuning": "lora"}, "other backbones"),
         ({"injection": "memory"}, {"decoder_tuning": "lora"}, "another design"),
         ({"latent_size": 4}, {"decoder_tuning": "lora"}, "another design"),
@@ -74,7 +75,18 @@ def test_resuming_another_run_is_refused(build, make_trainer, tmp_path, design, 
         make_trainer(*build(**design), **settings).train(str(tmp_path / "run/checkpoint-2"))
 
 
-def test_a_changed_schedule_is_pointed_out(build, make_trainer, tmp_path, caplog):
+def test_other_changes_are_pointed_out(build, make_trainer, tmp_path, caplog):
     make_trainer(*build(), save_strategy="steps", save_steps=2).train()
-    make_trainer(*build(), beta_max=0.5).train(str(tmp_path / "run/checkpoint-2"))
-    assert "beta_max=1.0, and this run has 0.5" in caplog.text
+    make_trainer(*build()).train(str(tmp_path / "run/checkpoint-2"))
+    assert "unbroken" not in caplog.text
+    make_trainer(*build(), DATA, beta_max=0.5).train(str(tmp_path / "run/checkpoint-2"))
+    assert "beta_max=1.0, and this run has 0.5" in caplog.text and "other sentences" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["optimizer.pt", "scheduler.pt", "trainer_state.json", "model.safetensors"])
+def test_a_half_written_checkpoint_is_refused(build, make_trainer, tmp_path, name):
+    make_trainer(*build(), save_strategy="steps", save_steps=2).train()
+    path = tmp_path / "run/checkpoint-2" / name
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(ValueError, match="damaged"):
+        make_trainer(*build()).train(str(path.parent))

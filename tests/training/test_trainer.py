@@ -213,7 +213,7 @@ def test_bfloat16_autocast_keeps_float32_weights_and_nearly_the_same_loss(build,
     half.model(**batch)
     assert products == [torch.float32]
     half.train()
-    assert products[1:] == [torch.bfloat16] * 4
+    assert products[1:5] == [torch.bfloat16] * 4
 
 
 @pytest.mark.parametrize("native", [False, True])

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class OptimusProcessor(ProcessorMixin):
         """Load a saved processor."""
         folder = Path(pretrained_model_name_or_path, kwargs.get("subfolder") or "")
         # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
-        for name in ("tokenizer.json", "encoder_tokenizer/tokenizer.json"):
+        for name in map("".join, product(("", "encoder_tokenizer/"), ("tokenizer.json", "tokenizer_config.json"))):
             if folder.is_dir() and not (folder / name).is_file():
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
         return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
