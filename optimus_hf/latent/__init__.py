@@ -1,1 +1,1 @@
-"""The mathematics of the latent space, in plain torch."""
+"""The mathematics of the latent space."""
