@@ -27,7 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     extras.add_argument("--train-file", help="the training sentences, which --prior-samples looks for copies of")
     extras.add_argument("--prior", choices=PRIORS, help="which prior to sample (default: fitted, if there is one)")
     extras.add_argument("--probes", action="store_true", help="add interpolation smoothness and analogy accuracy")
-    extras.add_argument("--critic", default=DEFAULT_CRITIC, help="the judge of fluency (default: %(default)s)")
+    extras.add_argument("--critic", help=f"the judge of fluency (default: {DEFAULT_CRITIC})")
     add_file_options(parser)
     add_model_options(parser)
 
@@ -38,6 +38,8 @@ def run(args: Namespace) -> Result:
     if args.prior_samples is None:
         if args.prior or args.train_file:
             raise ValueError("--prior and --train-file apply to sample quality. Ask for it with --prior-samples N.")
+        if args.critic and not args.probes:
+            raise ValueError("--critic judges samples and midpoints. Ask for them with --prior-samples N or --probes.")
     else:
         check_integer("--prior-samples", args.prior_samples, MIN_SAMPLES, MAX_SAMPLES)
         if args.train_file is None:
@@ -49,12 +51,11 @@ def run(args: Namespace) -> Result:
     sentences = [row.text for row in fitting_rows(rows, args.file, space.processor, args.drop_long)]
 
     inputs, options = (space.model, space.processor, sentences), {"batch_size": args.batch_size, "seed": args.seed}
+    critic = args.critic or DEFAULT_CRITIC
     extras: dict[str, Any] = {}  # these come first, so that a bad critic is found before the long part
     if args.probes:
-        extras |= evaluate_latent_space(*inputs, critic=args.critic, **options)
+        extras |= evaluate_latent_space(*inputs, critic=critic, **options)
     if args.prior_samples is not None:
-        extras |= evaluate_samples(
-            *inputs, training, n=args.prior_samples, prior=args.prior, critic=args.critic, **options
-        )
+        extras |= evaluate_samples(*inputs, training, n=args.prior_samples, prior=args.prior, critic=critic, **options)
     report = evaluate_vae(*inputs, samples=args.samples, **options) | extras
     return Result(report, report_lines(report))

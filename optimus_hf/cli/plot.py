@@ -3,9 +3,11 @@
 import json
 import logging
 import random
+import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ..checks import check_integer, check_seed
@@ -47,8 +49,21 @@ def run(args: Namespace) -> Result:
     check_output_file(output, args.overwrite)
     figure = _of_run(Path(args.source).expanduser()) if args.picture == "training" else _of_sentences(args)
     output.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(output, dpi=150)
+    _save(figure, output)
     return Result([str(output)], [f"Saved {output}."])
+
+
+def _save(figure: Figure, output: Path) -> None:
+    # Text in an SVG stays text, which the viewer draws with its own fonts.
+    with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        figure.savefig(output, dpi=150)
+    messages = dict.fromkeys(str(warning.message) for warning in caught)
+    for message in messages:
+        if not message.startswith(("Glyph ", "Matplotlib currently does not support")):
+            logger.warning(message)
+    if output.suffix.lower() != ".svg" and any(message.startswith("Glyph ") for message in messages):
+        logger.warning("matplotlib's font lacks some characters of the labels. Save the picture as .svg to read them.")
 
 
 def _of_run(source: Path) -> Figure:

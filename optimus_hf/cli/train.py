@@ -13,10 +13,12 @@ from ..checkpoints.loading import load_pretrained
 from ..checks import check_integer
 from ..data.grammar import Factors, all_factors
 from ..data.loading import Row
+from ..evaluation.estimates import finite
 from ..models.optimus.modeling_optimus import OptimusForVAE
 from ..models.optimus.processing_optimus import OptimusProcessor
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
+from ..training.monitor import kept_step
 from ..training.recipes import Recipe
 from ..training.trainer import VAETrainer
 from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
@@ -71,14 +73,9 @@ def run(args: Namespace) -> Result | None:
     trainer.add_callback(replacement)
     metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
     _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
-    last: dict[str, float] = next((entry for entry in reversed(trainer.state.log_history) if "nll" in entry), {})
-    metrics = {
-        "steps": trainer.state.global_step,
-        **metrics,
-        **{k: last[k] for k in ("nll", "kl", "beta") if k in last},
-    }
+    metrics = {"steps": trainer.state.global_step, **metrics, **_figures_of_kept_model(trainer)}
     if held_out_sentences is not None:
-        metrics.update(trainer.evaluate())
+        metrics.update({name: finite(value) for name, value in trainer.evaluate().items()})
     with staged(folder) as staging:
         trainer.save_model(str(staging), _internal_call=True)  # on every process: a sharded model is gathered
     trainer.save_state()
@@ -89,7 +86,9 @@ def run(args: Namespace) -> Result | None:
         trainer.push_to_hub()
 
     lines = [f"Saved {folder} after {metrics['steps']:,} steps."]
-    if terms := [f"{name} {metrics[name]:.3g}" for name in _SUMMARY if name in metrics]:
+    if "best_step" in metrics:
+        lines[0] += f" It holds step {metrics['best_step']:,}, the best by {arguments.metric_for_best_model}."
+    if terms := [f"{name} {metrics[name]:.3g}" for name in _SUMMARY if metrics.get(name) is not None]:
         lines[0] += f" It ended at {', '.join(terms)} (losses and KL in nats per sentence)."
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
@@ -97,6 +96,14 @@ def run(args: Namespace) -> Result | None:
         metrics["interpolation"] = space.interpolate(*_PATH_ENDS)
         lines += [f'From "{_PATH_ENDS[0]}" to "{_PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)
+
+
+def _figures_of_kept_model(trainer: VAETrainer) -> dict[str, float]:
+    step = kept_step(trainer.args, trainer.state)
+    logs = (entry for entry in reversed(trainer.state.log_history) if "nll" in entry and entry["step"] <= step)
+    last: dict[str, float] = next(logs, {})
+    figures = {name: last[name] for name in ("nll", "kl", "beta") if name in last}
+    return figures | ({"best_step": step} if trainer.args.load_best_model_at_end else {})
 
 
 def _check_destination(folder: Path, args: Namespace, resume: str | None) -> list[Path]:

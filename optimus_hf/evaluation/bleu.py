@@ -1,5 +1,6 @@
 """Corpus BLEU as a local `evaluate` metric, since `evaluate.load("sacrebleu")` needs the network."""
 
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import datasets
@@ -13,6 +14,10 @@ _ROWS_AT_ONCE = 1000
 
 class CorpusBleu(evaluate.Metric):
     """sacrebleu's corpus BLEU with its default settings, a jackknife standard error, and sacrebleu's signature."""
+
+    def __init__(self) -> None:
+        with TemporaryDirectory() as unused:  # evaluate makes a cache folder, even when it keeps all in memory
+            super().__init__(keep_in_memory=True, cache_dir=unused)
 
     def _info(self) -> evaluate.MetricInfo:
         features = datasets.Features({"predictions": datasets.Value("string"), "references": datasets.Value("string")})

@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from ..latent.posterior import DiagonalGaussian
+from ..models.base import as_trained
 from ..space import LatentSpace
+from .diversity import words_of
 from .likelihood import score_draws
 
 # In nats per sentence. A decoder that ignores z gains 0, and a well-fitted VAE gains at least its mutual information.
@@ -20,12 +22,13 @@ def latent_gains(
     """log p(x | its own z) − log p(x | another sentence's z), `[sentences]`.
 
     Both latents get the same noise, so that it cancels. The sentences must come in random order: each is compared
-    with the one before it, or with the prior where that one has the same text.
+    with the one before it, or with the prior where that one has the same words.
     """
     noise = torch.randn(posterior.mean.shape, generator=generator)
-    deviation = (0.5 * posterior.logvar).exp()
+    deviation = (0.5 * as_trained(posterior, space.model.config).logvar).exp()
     others = posterior.mean.roll(1, 0) + deviation.roll(1, 0) * noise
-    repeats = torch.tensor([text == sentences[row - 1] for row, text in enumerate(sentences)])
+    words = [words_of(text) for text in sentences]
+    repeats = torch.tensor([own == words[row - 1] for row, own in enumerate(words)])
     latents = torch.stack([posterior.mean + deviation * noise, noise.where(repeats[:, None], others)])
     own, other = score_draws(space, sentences, latents)
     return own - other
@@ -41,8 +44,11 @@ def describe_collapse(gain: float, kl: float, active_units: int, config: Any) ->
     remedies = ["train for longer", "raise new_weights_learning_rate"]
     if kl >= MIN_GAIN:
         finding += " That KL is no sign of health: a normalised mean, a KL threshold or a beta of 0 keeps it up."
+        if not active_units:
+            remedies.insert(0, "check that the encoder's tokenizer knows this language, as all sentences get one z")
     elif not config.kl_threshold:
         remedies.insert(0, "set kl_threshold (try 0.5)")
     if config.beta > 0:
-        remedies[:0] = [f"lower beta_max (beta is {config.beta:.3g})", "start at beta 0 (beta_schedule cyclical)"]
+        at_zero = "spend more of the run at beta 0 (beta_zero_ratio, under a rising beta_schedule)"
+        remedies[:0] = [f"lower beta_max (beta is {config.beta:.3g})", at_zero]
     return f"{finding} What to change: {'; '.join(remedies)}."

@@ -19,10 +19,22 @@ def mean_of(name: str, values: Tensor) -> Figures:
 
 def perplexity_of(name: str, nats: Tensor, units: Tensor) -> Figures:
     """exp(Σ nats / Σ units). The standard error is that of a ratio of means, by the delta method."""
+    rate, influence = _rate(nats, units)
+    return {name: finite(rate.exp()), f"{name}_stderr": finite(rate.exp() * _standard_error(influence))}
+
+
+def perplexity_ratio(name: str, above: tuple[Tensor, Tensor], below: tuple[Tensor, Tensor]) -> Figures:
+    """One perplexity over another. Each is given as its nats and units, and their rows are paired."""
+    (upper, upper_influence), (lower, lower_influence) = _rate(*above), _rate(*below)
+    ratio = (upper - lower).exp()
+    return {name: finite(ratio), f"{name}_stderr": finite(ratio * _standard_error(upper_influence - lower_influence))}
+
+
+def _rate(nats: Tensor, units: Tensor) -> tuple[Tensor, Tensor]:
+    """Nats per unit, and each row's first-order effect on that."""
     nats, units = nats.double(), units.double()
     rate = nats.sum() / units.sum()
-    error = _standard_error(nats - rate * units) / units.mean()
-    return {name: finite(rate.exp()), f"{name}_stderr": finite(rate.exp() * error)}
+    return rate, (nats - rate * units) / units.mean()
 
 
 def _standard_error(values: Tensor) -> float:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from ..models.optimus.backbones import load_model, load_tokenizer
 from ..models.sources import read_model_type
 from .estimates import Figures, perplexity_of
 
@@ -24,16 +26,23 @@ class Critic:
         # transformers would also load BERT as a causal model, which then sees the words it is to predict.
         if model_type not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES or model_type in MODEL_FOR_MASKED_LM_MAPPING_NAMES:
             raise ValueError(f"The critic must be a causal language model such as GPT-2; {source} is {model_type!r}.")
-        self.tokenizer = AutoTokenizer.from_pretrained(source)
-        self.model = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32).to(device).eval()
+        self.tokenizer = load_tokenizer(source)
+        config = AutoConfig.from_pretrained(source)
+        self.model = load_model(AutoModelForCausalLM, source, config, torch.float32).to(device).eval()
+
+    def perplexity(self, name: str, sentences: Sequence[str]) -> Figures:
+        """Per token of the critic."""
+        return perplexity_of(name, *self.losses(sentences))
 
     @torch.no_grad()
-    def perplexity(self, name: str, sentences: Sequence[str]) -> Figures:
-        """Per token of the critic, each sentence read on its own after a start token. No end token is scored."""
+    def losses(self, sentences: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """The nats and the tokens of each sentence, read on its own after a start token. No end token is scored."""
         tokenizer = self.tokenizer
         start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
         pieces = tokenizer(list(sentences), add_special_tokens=False, split_special_tokens=True)["input_ids"]
-        rows = sorted((torch.tensor([start, *ids]) for ids in pieces), key=len)
+        tokens = torch.tensor([len(ids) for ids in pieces])
+        order = tokens.argsort(stable=True)
+        rows = [torch.tensor([start, *pieces[row]]) for row in order]
         limit = getattr(self.model.config, "max_position_embeddings", None)
         if limit is not None and len(rows[-1]) > limit:
             raise ValueError(f"A sentence has {len(rows[-1])} tokens, and the critic reads {limit}. Choose another.")
@@ -45,4 +54,4 @@ class Critic:
             targets = labels.roll(-1, 1).index_fill(1, labels.new_tensor([-1]), -100)
             losses = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
             nats.append(losses.view_as(labels).sum(1).cpu())
-        return perplexity_of(name, torch.cat(nats), torch.tensor([len(row) - 1 for row in rows]))
+        return torch.cat(nats)[order.argsort()], tokens

@@ -34,10 +34,10 @@ _FIGURES = {
     "self_bleu": ("0-100", "each of up to 500 samples against the others; lower is more varied"),
     "copied_from_training": ("0-1", "samples that are training sentences, case and punctuation aside"),
     "forward_perplexity": ("per token", "of up to 1,000 samples, under {critic}; lower is more fluent"),
-    "reverse_perplexity": ("per word", "of the real text, under an LSTM trained on the samples; lower is better"),
+    "reverse_perplexity": ("per word/mark", "of the real text, under an LSTM trained on the samples; lower is better"),
     "endpoint_perplexity": ("per token", "of the decoded ends of {trials} random pairs, under {critic}"),
     "midpoint_perplexity": ("per token", "of their midpoints"),
-    "midpoint_perplexity_ratio": ("ratio", "midpoints over endpoints; near 1 in a smooth space"),
+    "midpoint_perplexity_ratio": ("ratio", "midpoints over endpoints; near 1 is smooth, if new_midpoints is high"),
     "new_midpoints": ("0-1", "midpoints unlike both ends"),
     "analogy_accuracy": ("0-1", "right answers to {trials} analogies on the built-in grammar"),
     **{f"analogy_accuracy_{factor}": ("0-1", f"those that change the {factor}") for factor in FACTORS},
@@ -60,6 +60,8 @@ def report_lines(report: dict[str, Any]) -> list[str]:
         if loose
         else "The nll and the perplexities are upper bounds, which more --samples tighten."
     )
+    if report["collapsed"]:
+        lines.append("The model is collapsed. Train it for longer, with a lower --beta-max or a --kl-threshold.")
     return lines
 
 

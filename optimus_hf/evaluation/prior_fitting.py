@@ -6,7 +6,7 @@ from typing import Any
 
 from ..checks import check_integer, check_seed
 from ..latent.priors import MixturePrior
-from ..models.base import set_prior
+from ..models.base import as_trained, set_prior
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 
@@ -26,4 +26,5 @@ def fit_prior(model: Any, processor: Any, sentences: Iterable[str], *, component
         raise ValueError("There are no sentences to fit a prior to. Pass at least one.")
     if len(texts) > MAX_PRIOR_SENTENCES:
         texts = random.Random(seed).sample(texts, MAX_PRIOR_SENTENCES)
-    set_prior(model, MixturePrior.fit(LatentSpace(model, processor).posterior(texts), components, seed))
+    posterior = as_trained(LatentSpace(model, processor).posterior(texts), model.config)
+    set_prior(model, MixturePrior.fit(posterior, components, seed))

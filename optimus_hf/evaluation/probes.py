@@ -13,7 +13,7 @@ from ..data.grammar import all_factors
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 from .diversity import words_of
-from .estimates import Figures, mean_of
+from .estimates import Figures, mean_of, perplexity_of, perplexity_ratio
 from .fluency import DEFAULT_CRITIC, Critic
 
 FACTORS = ("subject", "number", "tense", "place")
@@ -73,11 +73,12 @@ def _smoothness(space: LatentSpace, texts: list[str], judge: Critic, trials: int
         midpoint not in (*sources[2 * pair : 2 * pair + 2], *ends[2 * pair : 2 * pair + 2])
         for pair, midpoint in enumerate(midpoints)
     ]
-    figures = judge.perplexity("endpoint_perplexity", ends) | judge.perplexity("midpoint_perplexity", midpoints)
-    at_ends, at_midpoints = figures["endpoint_perplexity"], figures["midpoint_perplexity"]
+    end_nats, end_tokens = (values.view(trials, 2).sum(1) for values in judge.losses(ends))
+    at_midpoints = judge.losses(midpoints)
     return {
-        **figures,
-        "midpoint_perplexity_ratio": at_midpoints / at_ends if at_ends and at_midpoints else None,
+        **perplexity_of("endpoint_perplexity", end_nats, end_tokens),
+        **perplexity_of("midpoint_perplexity", *at_midpoints),
+        **perplexity_ratio("midpoint_perplexity_ratio", at_midpoints, (end_nats, end_tokens)),
         **mean_of("new_midpoints", torch.tensor(is_new)),
     }
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..checks import check_integer, check_seed
-from ..latent.posterior import DiagonalGaussian
+from ..latent.posterior import DiagonalGaussian, check_finite
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 from .collapse import MIN_GAIN, describe_collapse, latent_gains
@@ -50,6 +50,11 @@ def evaluate_vae(
         seed: for the sampling noise.
     """
     report = measure(LatentSpace(model, processor, batch_size, quiet=True), sentences, samples, seed)
+    if not model.config.sample_posterior:
+        logger.warning(
+            "This model was trained without noise (sample_posterior=False). Its likelihoods and mutual information "
+            "use a variance that the decoder never saw: judge it by bleu, exact_match and latent_gain."
+        )
     if report["collapsed"]:
         kl = math.inf if report["kl"] is None else report["kl"]
         logger.warning(describe_collapse(report["latent_gain"], kl, report["active_units"], model.config))
@@ -70,7 +75,7 @@ def measure(
     space.processor.count_tokens(texts, check=True)
 
     generator = torch.Generator().manual_seed(seed)
-    bleu, active = CorpusBleu(keep_in_memory=True), ActiveUnits(space.latent_size)
+    bleu, active = CorpusBleu(), ActiveUnits(space.latent_size)
     columns: dict[str, Tensor] = defaultdict(lambda: torch.empty(len(texts), dtype=torch.float64))
     kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), space.latent_size)
     # In random order, the first sentences are a fair subset and neighbours are unrelated, even in a sorted file.
@@ -115,8 +120,7 @@ def _measure_chunk(
 ) -> tuple[dict[str, Tensor], DiagonalGaussian, list[str]]:
     """A value of each figure for each sentence, then the posteriors and the reconstructions."""
     posterior = space.posterior(chunk)
-    if not posterior.mean.isfinite().all():
-        raise FloatingPointError("The model's latents are not finite: its training diverged. Train it again.")
+    check_finite(posterior.mean)
     reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
     by_length = sorted(set(chunk), key=lambda text: (len(text), text))  # a batch lasts as long as its longest sentence
     decoded = dict(zip(by_length, space.reconstruct(by_length), strict=True))

@@ -60,7 +60,7 @@ def reverse_perplexity(samples: Sequence[str], real: Sequence[str], device: torc
         return [torch.tensor([_BOUNDARY, *row, _BOUNDARY]) for row in rows]
 
     rows, held = encoded(samples), max(1, len(samples) // 10)
-    with seeded(seed), torch.enable_grad():
+    with seeded(seed), torch.inference_mode(False), torch.enable_grad():
         model = _train(_WordModel(len(index) + 2).to(device), rows[held:], rows[:held])
     test = encoded(real)
     return perplexity_of("reverse_perplexity", model.score(test), torch.tensor([len(row) - 1 for row in test]))

@@ -22,3 +22,8 @@ class DiagonalGaussian:
     def kl(self) -> Tensor:
         """KL divergence from N(0, I) in nats, per sentence and dimension: `[batch, latent]`."""
         return 0.5 * (self.mean.square() + self.logvar.expm1() - self.logvar)
+
+
+def check_finite(latents: Tensor) -> None:
+    if not latents.isfinite().all():
+        raise FloatingPointError("The model's latents are not finite: its training diverged. Train it again.")

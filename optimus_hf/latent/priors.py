@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from .posterior import DiagonalGaussian
+from .posterior import DiagonalGaussian, check_finite
 
 _POINTS_PER_DIMENSION = 4  # for each component, so that its covariance has full rank
 
@@ -37,8 +37,7 @@ class MixturePrior(nn.Module):
         draws = max(1, _POINTS_PER_DIMENSION * latent_size * components // sentences)
         generator = torch.Generator().manual_seed(seed)
         points = torch.cat([posterior.sample(generator) for _ in range(draws)]).double()
-        if not points.isfinite().all():
-            raise FloatingPointError("The model's latents are not finite: its training diverged. Train it again.")
+        check_finite(points)
         ridge = 1e-6 * (1 + points.var(0).mean().item())
         mixture = GaussianMixture(components, reg_covar=ridge, max_iter=20, random_state=seed)
         with warnings.catch_warnings():

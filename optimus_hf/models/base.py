@@ -148,6 +148,13 @@ class TextVAE(PreTrainedModel, GenerationMixin):
         super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
 
 
+def as_trained(posterior: DiagonalGaussian, config: TextVAEConfig) -> DiagonalGaussian:
+    """The latents that the decoder learned to read: the means alone, for a model trained without noise."""
+    if config.sample_posterior:
+        return posterior
+    return DiagonalGaussian(posterior.mean, torch.full_like(posterior.logvar, -torch.inf))
+
+
 def set_prior(model: TextVAE, prior: MixturePrior | None) -> None:
     """Give the model a fitted prior, or take it away."""
     model.prior = None if prior is None else prior.to(model.device)

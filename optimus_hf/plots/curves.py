@@ -15,9 +15,9 @@ _PANELS = (
 
 def plot_training(log_history: Iterable[Mapping[str, Any]]) -> Figure:
     """β, KL and reconstruction loss against steps, from `trainer.state.log_history`."""
-    history = list(log_history)
-    if not any(isinstance(entry, Mapping) and "kl" in entry for entry in history):
-        raise ValueError("These logs hold no KL. Pass the log history of a VAETrainer run.")
+    history = [entry for entry in log_history if isinstance(entry, Mapping) and "step" in entry]
+    if not any("kl" in entry for entry in history):
+        raise ValueError("These logs hold no KL by step. Pass the log history of a VAETrainer run.")
     figure = Figure(figsize=(7, 7), layout="constrained")
     axes = figure.subplots(len(_PANELS), sharex=True)
     for axis, (train_key, eval_key, label) in zip(axes, _PANELS, strict=True):

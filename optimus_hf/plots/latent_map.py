@@ -1,5 +1,7 @@
 """A two-dimensional map of latents."""
 
+import re
+import textwrap
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -35,7 +37,7 @@ def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: s
     figure = Figure(figsize=(7.5, 6), layout="constrained")
     axis = figure.subplots()
     points, axis_names = _project(vectors, method, seed)
-    coloured = sorted(name for name, _ in Counter(filter(None, names)).most_common(len(_COLOURS)))
+    coloured = sorted((name for name, _ in Counter(filter(None, names)).most_common(len(_COLOURS))), key=_natural)
     colour_of: dict[str | None, str] = dict(zip(coloured, _COLOURS, strict=False))
     colours = [colour_of.get(name, "C7" if coloured else "C0") for name in names]
     order = np.random.default_rng(seed).permutation(len(points))  # so that no label is always drawn on top
@@ -51,6 +53,11 @@ def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: s
 
 def _name_of(label: Any) -> str | None:
     return None if label is None else str(label.item() if hasattr(label, "item") else label)
+
+
+def _natural(name: str) -> list[tuple[int, str]]:
+    """A key that puts "2" before "10"."""
+    return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
 
 
 def _project(vectors: np.ndarray, method: str, seed: int) -> tuple[np.ndarray, list[str]]:
@@ -72,4 +79,5 @@ def _add_legend(figure: Figure, entries: list[tuple[Any, str]]) -> None:
     legend = figure.legend(handles, ["label"] * len(handles), loc="outside right upper")
     # Labels are set afterwards, as plain text: matplotlib hides one that starts with "_", and reads "$" as maths.
     for text, (name, _) in zip(legend.get_texts(), entries, strict=True):
-        text.set(text=name if len(name) <= _LABEL_WIDTH else name[: _LABEL_WIDTH - 1] + "…", parse_math=False)
+        shown = name if len(name) <= 3 * _LABEL_WIDTH else f"{name[: 2 * _LABEL_WIDTH]}…{name[-_LABEL_WIDTH + 1 :]}"
+        text.set(text=textwrap.fill(shown, _LABEL_WIDTH), parse_math=False)

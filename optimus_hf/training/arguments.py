@@ -8,6 +8,7 @@ import torch
 from transformers import TrainingArguments, is_torch_xla_available
 
 from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
+from ..evaluation.report import MAX_IMPORTANCE_SAMPLES
 from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting
 
@@ -68,12 +69,12 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             check_number("new_weights_learning_rate", self.new_weights_learning_rate, 0)
         for name in (
             "lora_rank",
-            "eval_samples",
             "per_device_train_batch_size",
             "per_device_eval_batch_size",
             "gradient_accumulation_steps",
         ):
             check_integer(name, getattr(self, name))
+        check_integer("eval_samples", self.eval_samples, 1, MAX_IMPORTANCE_SAMPLES)
         check_integer("prior_components", self.prior_components, 0)
         check_integer("show_reconstructions", self.show_reconstructions, 0, PROBE_SENTENCES)
         if self.max_steps == -1:  # the stock value for "not set"

@@ -39,12 +39,12 @@ class LatentMonitor(TrainerCallback):
         step = state.global_step
         if step < state.max_steps and step % min(max(state.max_steps // _CHECKS, _MIN_INTERVAL), _MAX_INTERVAL) == 0:
             due = self._best_gain >= 2 * MIN_GAIN or step >= min(state.max_steps / 2, _PATIENCE)
-            self._check(args, state, model, processing_class, may_warn=due and not self._warned)
+            self._check(args, state, step, model, processing_class, may_warn=due and not self._warned)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: Any, processing_class: Any, **_: Any) -> None:
-        self._check(args, state, model, processing_class, may_warn=True)
+        self._check(args, state, kept_step(args, state), model, processing_class, may_warn=True)
 
-    def _check(self, args: Any, state: Any, model: Any, processor: Any, may_warn: bool) -> None:
+    def _check(self, args: Any, state: Any, step: int, model: Any, processor: Any, may_warn: bool) -> None:
         if not self.sentences or not state.is_world_process_zero:
             return
         space = LatentSpace(model, processor, quiet=True)
@@ -56,11 +56,16 @@ class LatentMonitor(TrainerCallback):
         self._best_gain = max(self._best_gain, self.gain)
         if shown := self.sentences[: args.show_reconstructions]:
             pairs = zip(shown, space.reconstruct(shown), strict=True)
-            heading = f"Step {state.global_step:,}: the latent gains {self.gain:.1f} nats a sentence."
+            heading = f"Step {step:,}: the latent gains {self.gain:.1f} nats a sentence."
             tqdm.write("\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)]))
         if self.gain >= MIN_GAIN:
             self._warned = False
         elif may_warn:
             self._warned = True
             kl, active = posterior.kl().sum(1).mean().item(), ActiveUnits(space.latent_size).add(posterior.mean).count()
-            logger.warning(f"Step {state.global_step:,}: {describe_collapse(self.gain, kl, active, model.config)}")
+            logger.warning(f"Step {step:,}: {describe_collapse(self.gain, kl, active, model.config)}")
+
+
+def kept_step(args: Any, state: Any) -> int:
+    """The step whose weights the model has once training has ended."""
+    return state.best_global_step if args.load_best_model_at_end and state.best_model_checkpoint else state.global_step

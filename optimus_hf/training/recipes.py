@@ -50,7 +50,7 @@ RECIPES = {
             "decoder_tuning": "lora",
             "freeze_embeddings": True,
             "beta_max": 0.05,
-            "metric_for_best_model": "bleu",  # at so small a beta, the ELBO mostly measures the KL
+            "metric_for_best_model": "reconstruction",  # at so small a beta, the ELBO mostly measures the KL
         },
     ),
     # The original's language-modelling run. It has 5 sentences on each of 2 GPUs, so one device takes 10.

@@ -1,6 +1,7 @@
 """`VAETrainer`."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 
@@ -174,11 +175,18 @@ class VAETrainer(Trainer):
             raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
 
     def _check_best_metric(self) -> None:
-        metric = self.args.metric_for_best_model
-        if metric and self.args.eval_strategy != "no" and self._runs_on_text and self.compute_metrics is None:
+        metric = (self.args.metric_for_best_model or "").removeprefix("eval_")
+        if not metric or self.args.eval_strategy == "no":
+            return
+        if self.compute_metrics is None:
             prefixes = [f"{name}_" for name in self.eval_dataset] if isinstance(self.eval_dataset, dict) else [""]
-            names = [prefix + name for prefix in prefixes for name in LOGGED_FIGURES]
-            check_choice("metric_for_best_model", metric.removeprefix("eval_"), names)
+            figures = LOGGED_FIGURES if self._runs_on_text else ("loss",)
+            check_choice("metric_for_best_model", metric, [prefix + name for prefix in prefixes for name in figures])
+        if metric == "loss" and self._runs_on_text and self.args.beta_max < 1:
+            logger.warning(
+                f"The best checkpoint is chosen by eval_loss, the ELBO at beta 1. With beta_max {self.args.beta_max:g} "
+                "that can favour one that has not learned to use z. Consider metric_for_best_model='reconstruction'."
+            )
 
     @property
     def _normalises_batches(self) -> bool:
@@ -251,6 +259,9 @@ class VAETrainer(Trainer):
         report["loss"] = report["negative_elbo"]
         figures = {name: float(report[name]) for name in LOGGED_FIGURES if report[name] is not None}
         metrics = output.metrics | {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
+        best = f"eval_{(self.args.metric_for_best_model or '').removeprefix('eval_')}"
+        if best.removeprefix(f"{metric_key_prefix}_") in LOGGED_FIGURES:  # a figure that overflowed ranks last
+            metrics.setdefault(best, -math.inf if self.args.greater_is_better else math.inf)
         return output._replace(metrics=metrics, num_samples=report["sentences"])
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:

@@ -21,9 +21,9 @@ def run(cli, trained, tmp_path, monkeypatch):
     return lambda *argv: cli(*argv, "--model", trained, "--device", "cpu")
 
 
-def test_json_is_what_python_returns_and_needs_no_network(run, trained, space, tmp_path):
+def test_json_is_what_python_returns_and_needs_no_network_or_cache(run, trained, space, tmp_path):
     command = [sys.executable, "-m", "optimus_hf", "evaluate", "in.tsv", "--model", trained, "--samples", "2", "--json"]
-    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "in.tsv" / "unwritable")}
     report = json.loads(subprocess.run(command, env=offline, check=True, stdout=subprocess.PIPE).stdout)
     expected = evaluate_vae(space.model, space.processor, TEXTS, samples=2)
     assert report.pop("bleu_signature") == expected.pop("bleu_signature")
@@ -71,6 +71,7 @@ def test_plots(run, trained):
         (["evaluate", "in.tsv", "--prior-samples", 100], "--train-file"),
         (["evaluate", "in.tsv", "--prior", "standard"], "--prior-samples"),
         (["evaluate", "in.tsv", "--probes", "--critic", "/no/such/model"], "no folder"),
+        (["evaluate", "in.tsv", "--critic", "gpt2"], "--probes"),
         (["plot", "training", "."], "trainer_state.json"),
         (["plot", "training", "in.tsv"], "no training logs"),
         (["plot", "map", "in.tsv", "--output", "map.bmp"], ".png"),
@@ -80,3 +81,10 @@ def test_plots(run, trained):
 def test_bad_input_exits_with_2(run, argv, message):
     status, out, error = run(*argv)
     assert (status, out) == (2, "") and message in error
+
+
+def test_labels_in_another_script_get_one_note_and_are_readable_in_svg(run, tmp_path):
+    (tmp_path / "zh.tsv").write_text("\n".join(["text\tlabel", *(f"{text}\t正面" for text in TEXTS)]), "utf-8")
+    assert run("plot", "map", "zh.tsv")[2].count(".svg") == 1
+    assert "font" not in run("plot", "map", "zh.tsv", "--output", "map.svg")[2]
+    assert ">正面<" in (tmp_path / "map.svg").read_text("utf-8")

@@ -201,3 +201,11 @@ def test_max_length_filters_rows_and_does_not_limit_the_model(train):
 def test_no_token_is_added_that_could_not_learn(train):
     assert train("in.txt", "--recipe", "paper", "--decoder-tuning", "lora")[0] == 0
     assert LatentSpace.from_pretrained("out").processor.tokenizer.bos_token == "<|endoftext|>"
+
+
+def test_the_summary_describes_the_checkpoint_that_was_kept(train):
+    flags = "--eval-file in.txt --eval-strategy steps --eval-steps 2 --save-steps 2 --logging-steps 2"
+    best = "--load-best-model-at-end --greater-is-better true"  # the worst reconstruction, which is the first
+    status, out, _ = train("in.txt", *flags.split(), *best.split(), "--json", steps=8)
+    metrics, first = json.loads(out), saved("trainer_state.json")["log_history"][0]
+    assert (status, metrics["steps"], metrics["best_step"], metrics["nll"]) == (0, 8, 2, first["nll"])

@@ -2,7 +2,7 @@ import pytest
 import torch
 from tiny import CORPUS
 
-from optimus_hf import OptimusForVAE, evaluate_vae
+from optimus_hf import OptimusForVAE, evaluate_vae, fit_prior
 
 HELD_OUT = CORPUS[::41]
 
@@ -59,3 +59,24 @@ def test_batch_norm_hides_a_collapse_from_kl_and_active_units(build, run, caplog
 @pytest.mark.parametrize("sentences", [sorted(HELD_OUT[:5] * 40), HELD_OUT[:1] * 9, HELD_OUT[:2]])
 def test_repeated_or_few_sentences_are_no_collapse(space, sentences):
     assert not evaluate_vae(space.model, space.processor, sentences, samples=1)["collapsed"]
+
+
+def test_sentences_that_differ_only_in_case_or_spacing_are_no_collapse(space):
+    text = HELD_OUT[0]
+    sentences = [text, text.replace(".", " ."), text[0].lower() + text[1:]]
+    assert not evaluate_vae(space.model, space.processor, sentences, samples=1)["collapsed"]
+
+
+def test_text_unknown_to_the_encoder_is_named_as_the_cause(space, caplog):
+    assert evaluate_vae(space.model, space.processor, ["zq", "xw", "qq", "jj"], samples=1)["collapsed"]
+    assert "encoder's tokenizer" in warnings_in(caplog)[0]
+
+
+def test_a_model_trained_without_noise_is_judged_and_sampled_without_it(trained, space, caplog):
+    model = OptimusForVAE.from_pretrained(trained, sample_posterior=False)
+    model.posterior_head.logvar_offset += 12  # noise that would drown the mean
+    assert not evaluate_vae(model, space.processor, HELD_OUT, samples=1)["collapsed"]
+    assert "trained without noise" in caplog.text
+    fit_prior(model, space.processor, HELD_OUT, components=1)
+    [scale] = model.prior.scale_tril
+    torch.testing.assert_close(scale @ scale.T, space.encode(HELD_OUT).T.cov(correction=0), atol=1e-3, rtol=0)

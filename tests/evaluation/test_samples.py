@@ -1,5 +1,6 @@
 import math
 import random
+import shutil
 
 import pytest
 import sacrebleu
@@ -9,6 +10,7 @@ from tiny import CORPUS, SENTENCES
 from optimus_hf import evaluate_latent_space, evaluate_samples
 from optimus_hf.data.grammar import all_factors
 from optimus_hf.evaluation.diversity import copied, distinct_ngrams, self_bleu, words_of
+from optimus_hf.evaluation.estimates import perplexity_ratio
 from optimus_hf.evaluation.fluency import Critic
 from optimus_hf.evaluation.probes import FACTORS, analogy_case
 from optimus_hf.evaluation.reverse_perplexity import reverse_perplexity
@@ -72,4 +74,37 @@ def test_probes_tell_a_trained_model_from_an_untrained_one(space, build, backbon
     bad = evaluate_latent_space(*build(decode_length=4), CORPUS[::7], **options)
     assert good["analogy_accuracy"] > 0.3 and good["new_midpoints"] > 0.5 and bad["analogy_accuracy"] == 0
     assert good["analogy_accuracy"] == pytest.approx(sum(good[f"analogy_accuracy_{f}"] for f in FACTORS) / 4)
-    assert good["midpoint_perplexity_ratio"] == good["midpoint_perplexity"] / good["endpoint_perplexity"]
+    assert good["midpoint_perplexity_ratio"] == pytest.approx(good["midpoint_perplexity"] / good["endpoint_perplexity"])
+
+
+def test_the_ratios_standard_error_is_its_spread_over_repeats():
+    generator = torch.Generator().manual_seed(0)
+
+    def figures():
+        units = torch.randint(5, 15, (200,), generator=generator)
+        common, own = torch.randn(2, 200, generator=generator)
+        return perplexity_ratio("r", (units * (3.2 + common + 0.3 * own), units), (2 * units * (3 + common), 2 * units))
+
+    ratios, errors = torch.tensor([list(figures().values()) for _ in range(400)]).T
+    assert ratios.mean() == pytest.approx(math.exp(0.2), rel=0.01)
+    assert errors.mean() == pytest.approx(ratios.std(), rel=0.1)
+
+
+def test_the_critic_keeps_the_order_of_its_sentences(backbone):
+    critic = Critic(backbone("gpt2"), CPU)
+    alone = torch.cat([critic.losses([text])[0] for text in SENTENCES])
+    torch.testing.assert_close(critic.losses(SENTENCES)[0], alone, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("pattern", "message"), [("*.safetensors", "weights"), ("tokenizer*", "tokenizer")])
+def test_a_damaged_critic_is_named(backbone, tmp_path, pattern, message):
+    for file in shutil.copytree(backbone("gpt2"), tmp_path / "critic").glob(pattern):
+        file.write_bytes(b"damaged") if message == "weights" else file.unlink()
+    with pytest.raises(ValueError, match=message):
+        Critic(tmp_path / "critic", CPU)
+
+
+def test_reverse_perplexity_trains_under_inference_mode():
+    with torch.inference_mode():
+        inside = reverse_perplexity(CORPUS[:20], CORPUS[20:30], CPU, 0)
+    assert inside == reverse_perplexity(CORPUS[:20], CORPUS[20:30], CPU, 0)

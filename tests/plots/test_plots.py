@@ -48,6 +48,7 @@ def test_labels_stay_text_and_rare_ones_share_a_colour():
     ("call", "message"),
     [
         (lambda: plot_training([{"step": 1, "loss": 2.0}]), "no KL"),
+        (lambda: plot_training([{"kl": 2.0}]), "no KL by step"),
         (lambda: plot_kl_per_dimension(torch.zeros(0, 3)), "shape"),
         (lambda: plot_latent_map(torch.eye(2)), "3 to 20,000"),
         (lambda: plot_latent_map(torch.ones(5, 3)), "the same"),
@@ -58,3 +59,9 @@ def test_labels_stay_text_and_rare_ones_share_a_colour():
 def test_bad_input_is_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_labels_are_in_natural_order_and_long_ones_stay_apart():
+    labels = ["10", "2", "x" * 200 + "a", "x" * 200 + "b"]
+    shown = [text.get_text() for text in plot_latent_map(torch.eye(4), labels, "pca").legends[0].get_texts()]
+    assert shown[:2] == ["2", "10"] and len(set(shown)) == 4

@@ -58,3 +58,28 @@ def test_early_stopping_keeps_the_checkpoint_from_before_a_collapse(trained, spa
     assert trainer.state.global_step < 500
     assert trainer.evaluate()[f"eval_{metric}"] == best_of(scores) != scores[-1]
     assert_same_weights(trainer.model, OptimusForVAE.from_pretrained(trainer.state.best_model_checkpoint))
+
+
+EVERY_STEP = {"eval_strategy": "steps", "eval_steps": 1, "save_strategy": "steps", "save_steps": 1, "max_steps": 2}
+
+
+def test_a_metric_that_an_own_collator_cannot_give_is_refused_at_once(build, make_trainer):
+    model, processor = build()
+    own = {"eval_dataset": SENTENCES, "data_collator": lambda rows: processor(rows, return_tensors="pt")}
+    trainer = make_trainer(model, processor, trainer=own, metric_for_best_model="bleu", **EVERY_STEP)
+    with pytest.raises(ValueError, match="metric_for_best_model"):
+        trainer.train()
+    assert trainer.state.global_step == 0
+
+
+def test_a_best_metric_that_overflows_ranks_last(build, make_trainer):
+    settings = {"metric_for_best_model": "perplexity_per_word", **EVERY_STEP}
+    trainer = make_trainer(*build(logvar_offset=-5000.0), trainer={"eval_dataset": SENTENCES[:4]}, **settings)
+    assert trainer.evaluate()["eval_perplexity_per_word"] == float("inf")
+
+
+@pytest.mark.parametrize(("beta", "warns"), [(0.05, True), (1.0, False)])
+def test_choosing_by_the_elbo_at_a_small_beta_gets_a_warning(build, make_trainer, caplog, beta, warns):
+    settings = {"load_best_model_at_end": True, "beta_max": beta, **EVERY_STEP}
+    make_trainer(*build(), trainer={"eval_dataset": SENTENCES[:4]}, **settings).train()
+    assert ("chosen by eval_loss" in caplog.text) is warns
