@@ -36,6 +36,12 @@ def backbone(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def critic(tmp_path_factory):
+    """The folder of a tiny language model that can read whatever the tiny decoders write."""
+    return save_backbone("gpt2", tmp_path_factory.mktemp("critic"), positions=512)
+
+
+@pytest.fixture(scope="session")
 def build(backbone):
     """Builds a model and its processor, with the same weights each time."""
 

@@ -44,14 +44,14 @@ def _tokenizer(family):
     return transformers.GPT2Tokenizer(**_byte_pairs(["<|endoftext|>"]))
 
 
-def save_backbone(family, folder, hidden_size=32):
+def save_backbone(family, folder, hidden_size=32, positions=POSITIONS):
     tokenizer = _tokenizer(family)
     settings = {
         "vocab_size": len(tokenizer),
         "hidden_size": hidden_size,
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
-        "max_position_embeddings": POSITIONS,
+        "max_position_embeddings": positions,
         "initializer_range": 0.1,
         **{name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")},
     }

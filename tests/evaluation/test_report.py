@@ -43,7 +43,7 @@ def test_bleu_in_pieces_is_sacrebleus_with_a_bootstraps_error(monkeypatch):
     monkeypatch.setattr("optimus_hf.evaluation.bleu._ROWS_AT_ONCE", 7)
     rows = torch.randint(len(CORPUS) - 9, (2, 600), generator=torch.Generator().manual_seed(0))
     references, predictions = [CORPUS[i] for i in rows[0]], [CORPUS[i + j % 9] for i, j in rows.T]
-    ours = CorpusBleu(keep_in_memory=True).compute(predictions=predictions, references=references)
+    ours = CorpusBleu().compute(predictions=predictions, references=references)
     theirs = sacrebleu.BLEU().corpus_score(predictions, [references], n_bootstrap=300)
     assert ours["bleu"] == pytest.approx(theirs.score)
     assert 1.96 * ours["bleu_stderr"] == pytest.approx(theirs._ci, rel=0.4)

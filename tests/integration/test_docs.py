@@ -47,14 +47,13 @@ def test_snippets_run(folder, backbone, tmp_path, capsys, code):
 
 
 @pytest.mark.parametrize("script", blocks("sh"))
-def test_commands_run(folder, cli, backbone, script):
+def test_commands_run(folder, cli, critic, script):
     commands = [shlex.split(line.partition("optimus-hf ")[2]) for line in script.splitlines() if "optimus-hf " in line]
     assert commands
     for argv in commands:
         if argv[-2:] == ["--output-dir", "my-vae"]:
             shutil.rmtree("my-vae")
-        critic = ["--critic", backbone("gpt2")] * (argv[0] == "evaluate")
-        status, _, error = cli(*argv, *critic)
+        status, _, error = cli(*argv, *["--critic", critic] * ("--probes" in argv))
         assert status == 0, error
 
 
