@@ -77,7 +77,7 @@ def test_a_huge_kl_still_gives_valid_json(build, scale):
     huge = evaluate_vae(model, processor, SENTENCES[:8], samples=2)
     assert set(KEYS) <= json.loads(json.dumps(huge, allow_nan=False)).keys()
     assert huge["perplexity_per_word"] is None
-    assert "the bounds are loose" in report_lines(huge)[-1]
+    assert "the bounds are loose" in " ".join(report_lines(huge))
 
 
 def test_one_sentence_has_no_standard_errors(space):

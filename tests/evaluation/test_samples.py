@@ -86,8 +86,8 @@ def test_the_ratios_standard_error_is_its_spread_over_repeats():
         return perplexity_ratio("r", (units * (3.2 + common + 0.3 * own), units), (2 * units * (3 + common), 2 * units))
 
     ratios, errors = torch.tensor([list(figures().values()) for _ in range(400)]).T
-    assert ratios.mean() == pytest.approx(math.exp(0.2), rel=0.01)
-    assert errors.mean() == pytest.approx(ratios.std(), rel=0.1)
+    assert ratios.mean().item() == pytest.approx(math.exp(0.2), rel=0.01)
+    assert errors.mean().item() == pytest.approx(ratios.std().item(), rel=0.1)
 
 
 def test_the_critic_keeps_the_order_of_its_sentences(backbone):

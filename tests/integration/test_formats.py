@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from optimus_hf import LatentSpace
+from optimus_hf import LatentSpace, OptimusForVAE
 from optimus_hf.models.base import FORMAT_VERSION
 
 
@@ -35,3 +35,9 @@ def test_a_saved_checkpoint_resumes_to_the_recorded_end(saved, make_trainer):
     trainer = make_trainer(space.model, space.processor, expected["sentences"], **expected["settings"])
     trainer.train(resume_from_checkpoint=str(folder / "checkpoint-2"))
     assert_as_recorded(space, expected, 2e-3)
+
+
+def test_a_saved_prior_has_its_recorded_values(saved):
+    folder, _ = saved
+    recorded = {name: torch.tensor(value) for name, value in json.loads((folder / "prior.json").read_text()).items()}
+    torch.testing.assert_close(dict(OptimusForVAE.from_pretrained(folder / "with-prior").prior.state_dict()), recorded)
