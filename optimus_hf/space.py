@@ -71,18 +71,12 @@ class LatentSpace:
 
     def encode(self, sentences: Sentences) -> Tensor:
         """The posterior means, `[n, latent]`. One string gives `[latent]`."""
-        means = self.posterior(sentences).mean
+        (means,) = self._encode(sentences, "mean")
         return means[0] if isinstance(sentences, str) else means
 
     def posterior(self, sentences: Sentences) -> DiagonalGaussian:
         """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
-        texts = as_sentences(sentences)
-        mean, logvar = (torch.empty(len(texts), self.latent_size) for _ in range(2))
-        with self._inference():
-            for rows, batch in self._tokenized(texts, "Encoding"):
-                posterior = self.model.encode(**batch)
-                mean[rows], logvar[rows] = posterior.mean.cpu(), posterior.logvar.cpu()
-        return DiagonalGaussian(mean, logvar)
+        return DiagonalGaussian(*self._encode(sentences, "mean", "logvar"))
 
     def decode(self, latents: Any, *, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
         """One sentence for each latent, greedily unless the arguments of `generate` say otherwise.
@@ -201,6 +195,16 @@ class LatentSpace:
         if len(direction) not in (1, len(texts)):
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
         return self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+
+    def _encode(self, sentences: Sentences, *fields: str) -> list[Tensor]:
+        texts = as_sentences(sentences)
+        results = [torch.empty(len(texts), self.latent_size) for _ in fields]
+        with self._inference():
+            for rows, batch in self._tokenized(texts, "Encoding"):
+                posterior = self.model.encode(**batch)
+                for result, field in zip(results, fields, strict=True):
+                    result[rows] = getattr(posterior, field).cpu()
+        return results
 
     def _draw(self, n: int, prior: str | None) -> Tensor:
         fitted = self.model.prior if choose_prior(self.model, prior) == "fitted" else None

@@ -1,5 +1,6 @@
 """Opening a saved model of any architecture, together with its processor."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -8,9 +9,12 @@ import torch
 from transformers import AutoModel, AutoProcessor
 
 from ..checks import check_choice
+from ..kernels.precision import has_native_bf16
 from ..models.auto import MODEL_TYPES
 from ..models.base import TextVAE
 from ..models.sources import HUB_OPTIONS, check_is_vae
+
+logger = logging.getLogger(__name__)
 
 DTYPES = ("float32", "bfloat16", "float16")
 
@@ -31,6 +35,8 @@ def load_pretrained(
     dtype_name = str(dtype).removeprefix("torch.")
     check_choice("dtype", dtype_name, DTYPES)
     device = _resolve_device(device)
+    if dtype_name == "bfloat16" and device.type == "cpu" and not has_native_bf16("cpu"):
+        logger.warning("This processor has no x86 bfloat16 instructions, so float32 is likely to be faster.")
     source = os.path.expanduser(source)
     check_is_vae(source, MODEL_TYPES, **hub_options)
     processor = _load_processor(source, hub_options)

@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoConfig, AutoModelForCausalLM
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
+from ..kernels.linear import fast_linears
 from ..models.optimus.backbones import load_model, load_tokenizer
 from ..models.sources import read_model_type
 from .estimates import Figures, perplexity_of
@@ -50,7 +51,8 @@ class Critic:
         for first in range(0, len(rows), _BATCH):
             labels = pad_sequence(rows[first : first + _BATCH], batch_first=True, padding_value=-100)
             labels = labels.to(self.model.device)
-            logits = self.model(labels.clamp_min(0), attention_mask=labels >= 0, use_cache=False).logits
+            with fast_linears(self.model):
+                logits = self.model(labels.clamp_min(0), attention_mask=labels >= 0, use_cache=False).logits
             targets = labels.roll(-1, 1).index_fill(1, labels.new_tensor([-1]), -100)
             losses = F.cross_entropy(logits.flatten(0, 1), targets.flatten(), reduction="none")
             nats.append(losses.view_as(labels).sum(1).cpu())

@@ -9,6 +9,7 @@ from transformers import TrainingArguments, is_torch_xla_available
 
 from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
 from ..evaluation.report import MAX_IMPORTANCE_SAMPLES
+from ..kernels.precision import has_native_bf16
 from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting
 
@@ -50,7 +51,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             self.use_cpu = True  # the stock arguments allow bf16, and several processes, on a CPU only when told so
         if self.bf16 is None:
             chosen_elsewhere = self.fp16 or self.deepspeed or os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no"
-            self.bf16 = not chosen_elsewhere and has_native_bf16(self.use_cpu)
+            self.bf16 = not chosen_elsewhere and has_native_bf16("cpu" if self.use_cpu else "cuda")
         if self.label_names is None:  # type: ignore[has-type]
             self.label_names = ["labels"]
         if self.greater_is_better is None and self.metric_for_best_model:  # type: ignore[has-type]
@@ -85,11 +86,3 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             raise ValueError(f"lr_scheduler_kwargs must be a JSON object; got {self.lr_scheduler_kwargs!r}.")
         if self.label_smoothing_factor:
             raise ValueError("label_smoothing_factor would replace the VAE's loss and drop its KL term. Leave it at 0.")
-
-
-def has_native_bf16(use_cpu: bool) -> bool:
-    """Emulated bfloat16 is several times slower than float32, so only real instructions count."""
-    if use_cpu:
-        capabilities = torch.cpu.get_capabilities()
-        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
-    return torch.cuda.is_available() and torch.cuda.is_bf16_supported(including_emulation=False)

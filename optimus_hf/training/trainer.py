@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import measure
+from ..kernels.heap import keeping_freed_memory
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
@@ -108,8 +110,9 @@ class VAETrainer(Trainer):
             self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
+        heap = keeping_freed_memory() if self.args.device.type == "cpu" else nullcontext()
         try:
-            with tuned(self.model, self.args):
+            with tuned(self.model, self.args), heap:
                 output = super().train(*args, **kwargs)
         except BaseException:
             for callback in self.callback_handler.callbacks:  # or the error is printed onto the end of the bar

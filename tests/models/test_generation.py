@@ -60,3 +60,38 @@ def test_lengths(build, latents):
 def test_bad_latents_are_refused(build, bad, message):
     with pytest.raises(ValueError, match=message):
         build()[0].generate(latents=bad)
+
+
+@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("injection", INJECTIONS)
+@pytest.mark.parametrize(
+    "options", [{}, {"do_sample": True, "num_return_sequences": 2}, {"min_new_tokens": 3, "repetition_penalty": 1.1}]
+)
+def test_dropping_finished_rows_changes_nothing(build, decoder, injection, options):
+    model, processor = build(decoder=decoder, injection=injection, memory_slots=2)
+    end, rows = processor.tokenizer.eos_token_id, []
+
+    def end_sooner(_, __, logits):
+        rows.append(len(logits))
+        logits[..., end] = logits[..., 50:90].amax(-1) + 0.3
+
+    model.decoder.get_output_embeddings().register_forward_hook(end_sooner)
+    latents = 2 * torch.randn(24, 8, generator=torch.Generator().manual_seed(1))
+    torch.manual_seed(0)
+    short_cut = model.generate(latents=latents, max_new_tokens=12, **options)
+    assert rows[-1] < rows[0]
+    rows.clear()
+    torch.manual_seed(0)
+    whole = model.generate(latents=latents, max_new_tokens=12, return_dict_in_generate=True, **options)
+    assert rows[-1] == rows[0]
+    assert torch.equal(short_cut, whole.sequences)
+
+
+@pytest.mark.parametrize("options", [{}, {"num_beams": 2}])
+def test_latents_are_projected_once_a_call(build, latents, options):
+    model, _ = build()
+    calls = []
+    model.to_memory.register_forward_hook(lambda *_: calls.append(1))
+    for _ in range(2):
+        model.generate(latents=latents, min_new_tokens=5, max_new_tokens=5, **options)
+    assert len(calls) == 2

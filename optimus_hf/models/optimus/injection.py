@@ -1,8 +1,20 @@
-"""z -> the decoder's memory slots."""
+"""z -> what the decoder reads of it."""
+
+from dataclasses import dataclass
 
 from torch import Tensor, nn
 
 from .configuration_optimus import OptimusConfig
+
+
+@dataclass(frozen=True)
+class Injection:
+    embedding: Tensor | None  # [batch, 1, hidden], added to every token
+    memory: list[tuple[Tensor, Tensor]] | None
+
+    def select(self, rows: Tensor) -> "Injection":
+        embedding = None if self.embedding is None else self.embedding[rows]
+        return Injection(embedding, self.memory and [(keys[rows], values[rows]) for keys, values in self.memory])
 
 
 class LatentMemory(nn.Module):

@@ -5,12 +5,13 @@ from dataclasses import fields
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
 from ...checks import check_number
+from ...kernels.linear import fast_linears
+from ...kernels.token_loss import token_losses
 from ...latent.posterior import DiagonalGaussian
 from ...latent.vectors import as_latents, check_latent_shape
 from ..base import TextVAE
@@ -18,7 +19,8 @@ from ..posterior_head import PosteriorHead
 from . import backbones
 from .attention import LATENT_ATTENTION
 from .configuration_optimus import OptimusConfig
-from .injection import LatentMemory
+from .decoding import Decoding, plan_decoding
+from .injection import Injection, LatentMemory
 
 
 class OptimusForVAE(TextVAE):
@@ -124,7 +126,8 @@ class OptimusForVAE(TextVAE):
         """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
         mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask
-        encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
+        with fast_linears(self.encoder):
+            encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
         if self.config.pooling == "pooler":
             return self.posterior_head(encoded.pooler_output)
         total = (encoded.last_hidden_state.float() * mask[..., None]).sum(1)
@@ -140,53 +143,85 @@ class OptimusForVAE(TextVAE):
         latents: Tensor | None = None,
         labels: Tensor | None = None,
         logits_to_keep: int = 0,
-        **kwargs: Any,
+        *,
+        _decoding: Decoding | None = None,
+        **kwargs: Any,  # the cache among them: its keyword differs across the supported transformers releases
     ) -> Any:
         """Score sentences under `latents`, or under one posterior sample each.
 
         With `labels` (the decoder's ids, −100 at padding) it returns `loss`, `nll` and `kl`, and computes logits only
         where they are scored. Without them it returns the decoder's own output, with `logits` and its cache.
         """
-        # The cache is not named here, because its keyword differs across the supported transformers releases.
+        # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
+        scored = None if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
         posterior = None if encoder_input_ids is None else self.encode(encoder_input_ids, encoder_attention_mask)
         if latents is None:
             if posterior is None:
                 raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
             latents = self._draw(posterior)
         if labels is None:
-            inputs = self._decoder_inputs(input_ids, position_ids, latents)
-            return self.decoder(**inputs, attention_mask=attention_mask, logits_to_keep=logits_to_keep, **kwargs)
+            options = {"attention_mask": attention_mask, "logits_to_keep": logits_to_keep, **kwargs}
+            return self._predict(input_ids, position_ids, latents, _decoding or Decoding(None), options)
 
         # The last token predicts nothing, so it is not read.
-        inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), latents)
-        decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
+        injection = self._inject(latents, len(input_ids))
+        inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), injection)
         targets = labels[:, 1:]
-        scored = targets != -100
-        logits = self.decoder.get_output_embeddings()(decoded.last_hidden_state[scored])
-        token_nll = F.cross_entropy(logits.float(), targets[scored], reduction="none")
-        nll = token_nll.new_zeros(targets.shape).masked_scatter(scored, token_nll).sum(1)
-        return self._output(nll, posterior, lengths=scored.sum(1) + 1)
+        with fast_linears(self.decoder):
+            decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
+            head = self.decoder.get_output_embeddings()
+            token_nll = token_losses(head, decoded.last_hidden_state[scored], targets[scored])
+        nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
+        return self._output(nll, posterior, lengths=(targets != -100).sum(1) + 1)
 
-    def _decoder_inputs(self, input_ids: Tensor, position_ids: Tensor | None, latents: Tensor) -> dict[str, Any]:
-        _check_length("decoder", input_ids, self.max_decoder_tokens)
+    def _predict(
+        self, input_ids: Tensor, position_ids: Tensor | None, latents: Any, state: Decoding, options: dict[str, Any]
+    ) -> Any:
+        state.drop_finished(input_ids, options)
+        state.injection = state.injection or self._inject(latents, len(input_ids))
+        inputs = self._decoder_inputs(state.select(input_ids), state.select(position_ids), state.injection)
+        options["attention_mask"] = state.select(options["attention_mask"])
+        with fast_linears(self.decoder):
+            output = self.decoder(**inputs, **options)
+        if state.rows is not None:
+            output.logits = state.restore(output.logits, len(input_ids))
+        return output
+
+    def generate(self, *args: Any, **kwargs: Any) -> Any:
+        """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
+
+        Without a length, it writes up to `config.decode_length` tokens.
+        """
+        if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
+            kwargs["_decoding"] = decoding
+        return super().generate(*args, **kwargs)
+
+    def _inject(self, latents: Any, sentences: int) -> Injection:
         if not isinstance(latents, Tensor):
             latents = as_latents(latents, self.config.latent_size)
         check_latent_shape(latents, self.config.latent_size)
-        if latents.ndim == 2 and len(latents) not in (1, len(input_ids)):
-            raise ValueError(f"Got {len(latents)} latents for {len(input_ids)} sentences. Pass one each, or just one.")
+        if latents.ndim == 2 and len(latents) not in (1, sentences):
+            raise ValueError(f"Got {len(latents)} latents for {sentences} sentences. Pass one each, or just one.")
+        latents = latents.to(self.decoder.get_input_embeddings().weight).expand(sentences, -1)
+        return Injection(
+            None if self.to_embedding is None else self.to_embedding(latents)[:, None],
+            None if self.to_memory is None else self.to_memory(latents),
+        )
+
+    def _decoder_inputs(self, input_ids: Tensor, position_ids: Tensor | None, injection: Injection) -> dict[str, Any]:
+        _check_length("decoder", input_ids, self.max_decoder_tokens)
         embeds = self.decoder.get_input_embeddings()(input_ids)
-        latents = latents.to(embeds).expand(len(input_ids), -1)
         if position_ids is None:
             position_ids = torch.arange(input_ids.shape[1], device=input_ids.device)[None]
         inputs: dict[str, Any] = {"position_ids": position_ids + self.config.position_offset}
-        inputs["inputs_embeds"] = embeds if self.to_embedding is None else embeds + self.to_embedding(latents)[:, None]
-        if self.to_memory is not None:
+        inputs["inputs_embeds"] = embeds if injection.embedding is None else embeds + injection.embedding
+        if injection.memory is not None:
             if (current := self.decoder.config._attn_implementation) != LATENT_ATTENTION:
                 raise ValueError(
                     f"The decoder's attention was switched to {current!r}, which would ignore the latent. "
                     f"Restore it with model.decoder.set_attn_implementation({LATENT_ATTENTION!r})."
                 )
-            inputs["latent_memory"] = self.to_memory(latents)
+            inputs["latent_memory"] = injection.memory
         return inputs
 
 

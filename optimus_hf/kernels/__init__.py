@@ -1,0 +1,1 @@
+"""Faster ways to compute what torch would compute anyway. Nothing here knows about text VAEs."""

@@ -1,0 +1,52 @@
+"""Cross-entropy over a large vocabulary, without float32 copies of all the logits."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_LOGITS_IN_CACHE = 2**20  # on a CPU, this many go through the softmax at once
+_LOGITS_AT_ONCE = 2**23  # and this many are computed at once, unless a backward pass needs them all
+
+
+def token_losses(head: nn.Module, hidden: Tensor, targets: Tensor) -> Tensor:
+    """−log softmax(head(hidden))[target] in float32, for `hidden` `[tokens, size]` and `targets` `[tokens]`."""
+    if not hidden.is_cpu or not len(hidden):
+        return _losses(head(hidden), targets)
+    if torch.is_grad_enabled():
+        return _PiecewiseLosses.apply(head(hidden), targets)
+    rows = max(1, _LOGITS_AT_ONCE // head.out_features)  # type: ignore[operator]
+    pieces = zip(hidden.split(rows), targets.split(rows), strict=True)
+    return torch.cat([_PiecewiseLosses.apply(head(states), wanted) for states, wanted in pieces])
+
+
+def _losses(logits: Tensor, targets: Tensor) -> Tensor:
+    return F.cross_entropy(logits.float(), targets, reduction="none")
+
+
+def _pieces(logits: Tensor) -> list[slice]:
+    rows = max(1, _LOGITS_IN_CACHE // logits.shape[1])
+    return [slice(start, start + rows) for start in range(0, len(logits), rows)]
+
+
+class _PiecewiseLosses(torch.autograd.Function):
+    """Keeps the logits as they came, and computes the softmax again for the gradient."""
+
+    @staticmethod
+    def forward(logits: Tensor, targets: Tensor) -> Tensor:
+        return torch.cat([_losses(logits[rows], targets[rows]) for rows in _pieces(logits)])
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        ctx.save_for_backward(*inputs)
+
+    @staticmethod
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:
+        logits, targets = ctx.saved_tensors
+        gradient = torch.empty_like(logits)
+        for rows in _pieces(logits):
+            weights = upstream[rows, None]
+            piece = logits[rows].float().softmax(1) * weights
+            gradient[rows] = piece.scatter_add_(1, targets[rows, None], -weights)
+        return gradient, None

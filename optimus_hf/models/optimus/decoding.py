@@ -1,0 +1,65 @@
+"""What one call of the stock `generate` need not compute at every token."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import Cache, GenerationConfig
+
+from .injection import Injection
+
+# Under these settings nobody sees the cache or the logits, and a row ends at the end token and nowhere else.
+_PLAIN = {
+    "latents",
+    "max_new_tokens",
+    "min_new_tokens",
+    "max_length",
+    "do_sample",
+    "temperature",
+    "top_k",
+    "top_p",
+    "repetition_penalty",
+    "no_repeat_ngram_size",
+    "num_return_sequences",
+}
+_ALWAYS_SAVED = {"bos_token_id", "eos_token_id", "pad_token_id", "use_cache", "transformers_version"}
+
+
+class Decoding:
+    """Keeps the projection of z between tokens and, given an `end_token`, stops computing the rows that wrote it."""
+
+    def __init__(self, end_token: int | None) -> None:
+        self.end_token = end_token
+        self.injection: Injection | None = None
+        self.rows: Tensor | None = None  # those still computed; None means all
+
+    def drop_finished(self, input_ids: Tensor, decoder_options: Mapping[str, Any]) -> None:
+        cache = next((value for value in decoder_options.values() if isinstance(value, Cache)), None)
+        if self.end_token is None or self.injection is None or cache is None:
+            return
+        going = (self.select(input_ids)[:, -1] != self.end_token).nonzero()[:, 0]
+        rows = torch.arange(len(input_ids), device=going.device) if self.rows is None else self.rows
+        if 0 < len(going) < len(rows):
+            cache.batch_select_indices(going)
+            self.injection, self.rows = self.injection.select(going), rows[going]
+
+    def select(self, tensor: Any) -> Any:
+        return tensor if self.rows is None or tensor is None or len(tensor) == 1 else tensor[self.rows]
+
+    def restore(self, logits: Tensor, count: int) -> Tensor:
+        """Logits for all `count` rows. `generate` writes padding in a finished row, whatever its logits are."""
+        whole = logits.new_zeros(count, *logits.shape[1:])
+        whole[self.rows] = logits
+        return whole
+
+
+def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: torch.device) -> Decoding | None:
+    """A `Decoding` for a call with these keyword arguments, or None if they are not known to allow one."""
+    given = {name for name, value in settings.items() if not (name == "return_dict_in_generate" and not value)}
+    others = (given | saved.to_diff_dict().keys() - _ALWAYS_SAVED) - _PLAIN
+    if others - {"num_beams", "length_penalty"}:
+        return None
+    # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
+    drops = not others and device.type == "cpu" and isinstance(saved.eos_token_id, int)
+    return Decoding(saved.eos_token_id if drops else None)

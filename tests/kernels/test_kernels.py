@@ -1,0 +1,127 @@
+import platform
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from tiny import DECODERS, ENCODERS, SENTENCES
+
+from optimus_hf import LatentSpace, evaluate_vae
+from optimus_hf.kernels import linear, token_loss
+
+
+@pytest.fixture
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(token_loss, "_LOGITS_IN_CACHE", 150)
+    monkeypatch.setattr(token_loss, "_LOGITS_AT_ONCE", 350)
+    torch.manual_seed(0)
+
+
+@pytest.mark.parametrize("tokens", [0, 1, 23])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_token_losses_and_their_gradients_are_cross_entropys(small_pieces, tokens, autocast):
+    head, hidden = torch.nn.Linear(8, 50), torch.randn(tokens, 8, requires_grad=True)
+    targets, upstream = torch.randint(50, (tokens,)), torch.randn(tokens)
+    with torch.autocast("cpu", enabled=autocast):
+        ours = token_loss.token_losses(head, hidden, targets)
+        stock = F.cross_entropy(head(hidden).float(), targets, reduction="none")
+        with torch.no_grad():
+            torch.testing.assert_close(token_loss.token_losses(head, hidden, targets), stock)
+    torch.testing.assert_close(ours, stock)
+    gradients = [torch.autograd.grad(losses, [hidden, *head.parameters()], upstream) for losses in (ours, stock)]
+    torch.testing.assert_close(*gradients, **({"atol": 1e-2, "rtol": 1e-2} if autocast else {}))
+
+
+def test_token_losses_have_second_derivatives(small_pieces):
+    head, hidden, targets = torch.nn.Linear(4, 50), torch.randn(7, 4), torch.randint(50, (7,))
+    ours = torch.autograd.functional.hessian(lambda h: token_loss.token_losses(head, h, targets).sum(), hidden)
+    stock = torch.autograd.functional.hessian(lambda h: F.cross_entropy(head(h), targets, reduction="sum"), hidden)
+    torch.testing.assert_close(ours, stock)
+
+
+def test_scoring_never_holds_all_the_logits(small_pieces):
+    head, sizes = torch.nn.Linear(8, 50), []
+    head.register_forward_hook(lambda _, __, logits: sizes.append(logits.numel()))
+    with torch.no_grad():
+        token_loss.token_losses(head, torch.randn(23, 8), torch.randint(50, (23,)))
+    assert (max(sizes), sum(sizes)) == (350, 23 * 50)
+
+
+@pytest.fixture
+def onednn_calls(monkeypatch):
+    """Sends even tiny layers through oneDNN, and lists those calls."""
+    if not (torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()):
+        pytest.skip("needs an x86 build of torch, with MKL and oneDNN")
+    calls, compute = [], linear.onednn_linear
+    monkeypatch.setattr(linear, "_MIN_WEIGHTS", 1)
+    monkeypatch.setattr(linear, "onednn_linear", lambda *args: calls.append(1) or compute(*args))
+    return calls
+
+
+@pytest.mark.parametrize("names", list(zip(ENCODERS, DECODERS * 2, strict=False)))
+def test_onednn_gives_torchs_results(build, onednn_calls, monkeypatch, names):
+    space = LatentSpace(*build(*names), quiet=True)
+    latents = torch.randn(len(SENTENCES), 8, generator=torch.Generator().manual_seed(0))
+    jobs = (
+        lambda: space.encode(SENTENCES),
+        lambda: space.score(SENTENCES, latents),
+        lambda: space.model.generate(latents=latents, max_new_tokens=5),
+    )
+    for job in jobs:
+        fast = job()
+        assert onednn_calls
+        onednn_calls.clear()
+        with monkeypatch.context() as patch:
+            patch.setattr(torch.backends.mkldnn, "enabled", False)
+            torch.testing.assert_close(fast, job(), atol=1e-4, rtol=1e-5)
+        assert not onednn_calls
+
+
+def test_onednn_stays_out_of_training_and_autocast(build, onednn_calls):
+    model, processor = build()
+    batch = processor(SENTENCES, return_tensors="pt")
+    model(**batch).loss.backward()
+    with torch.no_grad(), torch.autocast("cpu"):
+        model(**batch)
+    assert not onednn_calls
+
+
+@pytest.mark.parametrize("native", [False, True])
+def test_emulated_bfloat16_gets_a_warning(trained, monkeypatch, caplog, native):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    LatentSpace.from_pretrained(trained, device="cpu", dtype="bfloat16")
+    assert ("float32 is likely to be faster" in caplog.text) != native
+
+
+def test_bfloat16_moves_a_trained_models_likelihood_by_under_half_a_percent(trained, space):
+    half = LatentSpace.from_pretrained(trained, device="cpu", dtype="bfloat16")
+    reports = [evaluate_vae(one.model, one.processor, SENTENCES, samples=5) for one in (space, half)]
+    assert 0 < abs(reports[1]["nll"] / reports[0]["nll"] - 1) < 0.005
+
+
+HEAP_TRIAL = """
+import runpy, sys
+keeping_freed_memory = runpy.run_path(sys.argv[1])["keeping_freed_memory"]
+def resident():
+    return int(open("/proc/self/statm").read().split()[1])
+def stays():
+    block = b"x" * 2**27
+    held = resident()
+    del block
+    return resident() > held / 2
+with keeping_freed_memory():
+    inside = stays()
+print(inside, stays())
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+@pytest.mark.parametrize(
+    ("environment", "expected"), [({}, "True False"), ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False")]
+)
+def test_freed_memory_is_kept_only_inside_and_only_if_the_allocator_is_untuned(environment, expected):
+    command = [sys.executable, "-c", HEAP_TRIAL, linear.__file__.replace("linear.py", "heap.py")]
+    assert (
+        subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.strip() == expected
+    )
