@@ -1,0 +1,1 @@
+"""The side-by-side speed benchmark: `python -m benchmarks.speed --help`."""

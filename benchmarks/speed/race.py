@@ -1,0 +1,79 @@
+"""Training time to reconstruction BLEU 25 on the small backbones: `fast`, `paper`, and LangVAE."""
+
+import random
+import time
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from sacrebleu import corpus_bleu
+from transformers import PrinterCallback, TrainerCallback, set_seed
+
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments, get_recipe
+
+from .turns import Contender
+
+GOAL = 25.0
+HELD_OUT = 200
+PAPER_ALLOWANCE = 5  # times what `fast` took: the target, beyond which more time would prove nothing
+_FAST = get_recipe("fast")
+_BACKBONES = _FAST.encoder, _FAST.decoder
+
+
+class Stopwatch(TrainerCallback):
+    """Measures BLEU every `interval` steps, off the clock, and ends the run at the goal or after `limit` seconds."""
+
+    def __init__(self, held_out: list[str], interval: int, limit: float) -> None:
+        self.held_out, self.interval, self.limit = held_out, interval, limit
+        self.curve: list[dict[str, float]] = []
+
+    def on_train_begin(self, *_: Any, **__: Any) -> None:
+        self.start = time.perf_counter()
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any, processing_class: Any, **_: Any) -> None:
+        seconds, step = time.perf_counter() - self.start, state.global_step
+        if step % self.interval == 0 or seconds >= self.limit or step == state.max_steps:
+            decoded = LatentSpace(model, processing_class, quiet=True).reconstruct(self.held_out)
+            self.curve.append({"steps": step, "seconds": seconds, "bleu": corpus_bleu(decoded, [self.held_out]).score})
+            if self.curve[-1]["bleu"] >= GOAL or seconds >= self.limit:
+                raise StopIteration
+            self.start = time.perf_counter() - seconds
+
+
+def run_recipe(name: str, sentences: list[str], stopwatch: Stopwatch, device: str) -> dict[str, Any]:
+    recipe = get_recipe(name)
+    with TemporaryDirectory() as folder:
+        quiet = {"save_strategy": "no", "show_reconstructions": 0, "disable_tqdm": True, "prior_components": 0}
+        arguments = VAETrainingArguments(folder, use_cpu=device == "cpu", **quiet, **recipe.training)
+        set_seed(arguments.seed)
+        trainer = VAETrainer(
+            OptimusForVAE.from_encoder_decoder_pretrained(*_BACKBONES, **recipe.model),
+            arguments,
+            train_dataset=sentences,
+            processing_class=OptimusProcessor.from_encoder_decoder_pretrained(*_BACKBONES, **recipe.processor),
+            callbacks=[stopwatch],
+        )
+        trainer.remove_callback(PrinterCallback)
+        with suppress(StopIteration):
+            trainer.train()
+    return {**stopwatch.curve[-1], "dtype": "bfloat16" if arguments.bf16 else "float32", "curve": stopwatch.curve}
+
+
+def race(sentences: list[str], held_out: list[str], device: str, langvae: str | None) -> dict[str, dict[str, Any]]:
+    held_out = held_out[:HELD_OUT]
+    results = {"fast": run_recipe("fast", sentences, Stopwatch(held_out, 25, float("inf")), device)}
+    seconds = results["fast"]["seconds"]
+    if langvae:
+        shuffled = random.Random(0).sample(sentences, len(sentences))
+        task = {"job": "race", "backbones": _BACKBONES, "device": device, "seconds": seconds}
+        with Contender(langvae, "langvae_worker", {**task, "sentences": shuffled, "held_out": held_out}) as contender:
+            result = contender.hear()
+        bleu = corpus_bleu(result["reconstructions"], [held_out]).score
+        results["langvae"] = {
+            **result,
+            "reconstructions": result["reconstructions"][:5],
+            "bleu": bleu,
+            "dtype": "float32",
+        }
+    results["paper"] = run_recipe("paper", sentences, Stopwatch(held_out, 200, PAPER_ALLOWANCE * seconds), device)
+    return results

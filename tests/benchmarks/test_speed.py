@@ -1,0 +1,65 @@
+"""The benchmark's baseline must compute what the package computes, or the comparison means nothing."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import torch
+from tiny import SENTENCES
+
+from benchmarks.speed.baseline import Baseline
+from benchmarks.speed.table import tables
+from benchmarks.speed.turns import ROOT
+from optimus_hf import LatentSpace, evaluate_vae
+
+
+@pytest.fixture
+def pair(build):
+    model, processor = build(add_boundary_tokens=True, dropout=0.0)
+    return LatentSpace(model, processor, quiet=True), Baseline(model, processor)
+
+
+def test_the_baseline_encodes_scores_and_decodes_as_the_package_does(pair):
+    space, baseline = pair
+    latents, batch = space.encode(SENTENCES), baseline.batch(SENTENCES)
+    torch.testing.assert_close(baseline.encode(SENTENCES), latents, atol=1e-4, rtol=0)
+    nll = baseline.nll(batch["input_ids"], batch["labels"], latents)
+    torch.testing.assert_close(nll, -space.score(SENTENCES, latents), atol=1e-3, rtol=0)
+    ours = space.interpolate(*SENTENCES[:2], 5, min_new_tokens=6, max_new_tokens=6)
+    assert baseline.interpolate(*SENTENCES[:2], 5, 6) == ours
+
+
+def test_the_baseline_estimates_the_same_likelihood(build):
+    model, processor = build(add_boundary_tokens=True, latent_size=2, initializer_range=0.05)
+    ours = evaluate_vae(model, processor, SENTENCES[:2], samples=500)["nll"]
+    assert Baseline(model, processor).importance_weighted_nll(SENTENCES[:2], 500) == pytest.approx(ours, abs=0.2)
+
+
+def test_the_baseline_takes_the_same_training_step(pair):
+    space, baseline = pair
+    torch.manual_seed(0)
+    ours = space.model.train()(**baseline.batch(SENTENCES)).loss
+    ours.backward()
+    torch.nn.utils.clip_grad_norm_(space.model.parameters(), 1.0)
+    torch.manual_seed(0)
+    loss = baseline.train().train_step(SENTENCES, torch.optim.SGD(baseline.parameters(), lr=1.0))
+    assert loss == pytest.approx(ours.item(), rel=1e-5)
+    weight = space.model.to_memory.linear.weight
+    torch.testing.assert_close(baseline.to_memory.weight, weight - weight.grad)
+
+
+@pytest.mark.parametrize(
+    "jobs", [["encode"], pytest.param(["train", "decode", "interpolate", "likelihood"], marks=pytest.mark.slow)]
+)
+def test_the_command_runs_on_random_models(jobs):
+    flags = "--random", "tiny", "--repeats", "2", "--dtypes", "float32", "--json", "--jobs", *jobs
+    run = subprocess.run([sys.executable, "-m", "benchmarks.speed", *flags], cwd=ROOT, stdout=subprocess.PIPE)
+    report = json.loads(run.stdout)
+    for job in jobs:
+        baseline, ours = report["jobs"][job].values()
+        assert len(ours["turns"]) == 2
+        assert ours["operations"] / ours["sentences"] == pytest.approx(
+            baseline["operations"] / baseline["sentences"], 0.05
+        )
+        assert f"{ours['speedup']:.2f}×" in tables(report)
