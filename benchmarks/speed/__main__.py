@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--jobs", nargs="*", choices=TITLES, default=list(TITLES), help="default: all")
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--dtypes", nargs="+", choices=("float32", "bfloat16"), help="default: those the device has")
-    parser.add_argument("--repeats", type=int, default=3, help="timed turns, after one to warm up (default: 3)")
+    parser.add_argument("--repeats", type=int, default=5, help="timed turns, after one to warm up (default: 5)")
     parser.add_argument("--langvae", metavar="PYTHON", help="the interpreter of an environment with langvae==0.6.13")
     parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
@@ -67,6 +67,8 @@ def run_job(task: dict[str, Any], args: argparse.Namespace, peaks: dict[str, flo
         entries["baseline"] = sys.executable, "worker", {**task, "baseline": True, "dtype": "float32"}
     if args.langvae and task["job"] in ("train_frozen", "decode"):
         entries["LangVAE"] = args.langvae, "langvae_worker", task
+    if args.langvae and task["job"] == "train_frozen":  # from its second epoch on, it need not run the encoder
+        entries["LangVAE, encodings cached"] = args.langvae, "langvae_worker", {**task, "caching": True}
     for dtype in args.dtypes:
         entries[f"ours, {dtype}"] = sys.executable, "worker", {**task, "baseline": False, "dtype": dtype}
     results = interleave(entries, args.repeats)

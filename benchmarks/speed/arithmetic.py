@@ -49,7 +49,7 @@ def matmul_peak(device: str, dtype: str) -> float:
         kernels = [lambda matrix=matrix: F.linear(matrix, matrix)]
         if onednn_computes(matrix):
             kernels.append(lambda matrix=matrix: onednn_linear(matrix, matrix))
-        seconds = min(_seconds(kernel, device) for kernel in kernels for _ in range(5))
+        seconds = min(_seconds(kernel, device) for kernel in kernels for _ in range(20))
         best = max(best, 2 * size**3 / seconds)
         if seconds > _LONG_ENOUGH:
             break

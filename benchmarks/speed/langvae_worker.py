@@ -1,4 +1,7 @@
-"""LangVAE 0.6.13 as a contender, with its README's settings. It runs in an environment of its own."""
+"""LangVAE 0.6.13 as a contender. It runs in an environment of its own.
+
+Sizes and learning rate are its README's. It gets one β cycle, so β stays 0 in a short race, which favours its BLEU.
+"""
 
 import time
 from collections.abc import Callable
@@ -19,7 +22,6 @@ from .turns import Turns
 
 LATENT_SIZE = 128
 MAX_LENGTH = 32
-BATCH = 50
 
 
 class AfterEachStep(TrainingCallback):
@@ -50,18 +52,19 @@ def train(model: LangVAE, sentences: list[str], batch: int, goes_on: Callable[[i
 def race(model: LangVAE, task: dict[str, Any]) -> dict[str, Any]:
     """Train for `seconds`, not counting the first steps, in which LangVAE compiles its loss. Then reconstruct."""
     stamps: list[float] = []
+    size = task["batch"]
 
     def goes_on(step: int) -> bool:
         stamps.append(time.perf_counter())
         return step <= 3 or stamps[-1] - stamps[2] < task["seconds"]
 
-    train(model, task["sentences"], BATCH, goes_on)
+    train(model, task["sentences"], size, goes_on)
     model.eval()
     data, decoded = TokenizedDataSet(task["held_out"], model.decoder.tokenizer, MAX_LENGTH), []
     tokenizer = model.decoder.tokenizer
     with torch.no_grad():
-        for start in range(0, len(data), BATCH):
-            batch = collate_sparse_fn([data[row] for row in range(start, min(start + BATCH, len(data)))])
+        for start in range(0, len(data), size):
+            batch = collate_sparse_fn([data[row] for row in range(start, min(start + size, len(data)))])
             ids = model.decoder(model.encoder(batch["data"]).embedding)["reconstruction"].argmax(-1)
             # Its own decode_sentences keeps what follows the end token, which would only lower its BLEU.
             decoded += [text.split(tokenizer.eos_token)[0].strip() for text in tokenizer.batch_decode(ids)]
@@ -75,7 +78,9 @@ def main() -> None:
         turns.synchronize = torch.cuda.synchronize
     torch.manual_seed(0)
     decoder = SentenceDecoder(decoder_name, LATENT_SIZE, task.get("tokens", MAX_LENGTH), device=task["device"])
-    encoder = SentenceEncoder(encoder_name, LATENT_SIZE, decoder.tokenizer, device=task["device"])
+    encoder = SentenceEncoder(
+        encoder_name, LATENT_SIZE, decoder.tokenizer, task.get("caching", False), device=task["device"]
+    )
     model = LangVAE(VAEConfig(latent_dim=LATENT_SIZE), encoder, decoder)
     if task["job"] == "race":
         turns.send(race(model, task))
@@ -86,7 +91,7 @@ def main() -> None:
         turns.finish({"sentences": task["latents"]})
     else:
         steps = len(task["sentences"]) // task["batch"]
-        # A pass before the first turn lets it compile its loss for each length.
+        # A pass before the first turn lets it compile its loss, and fill its cache of encodings if it has one.
         train(model, task["sentences"] * 100, task["batch"], lambda step: step % steps > 0 or turns.next())
         turns.finish({"sentences": len(task["sentences"])})
 

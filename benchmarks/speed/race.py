@@ -10,12 +10,14 @@ from sacrebleu import corpus_bleu
 from transformers import PrinterCallback, TrainerCallback, set_seed
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments, get_recipe
+from optimus_hf.data.sampler import LengthBucketSampler
 
 from .turns import Contender
 
 GOAL = 25.0
 HELD_OUT = 200
 PAPER_ALLOWANCE = 5  # times what `fast` took: the target, beyond which more time would prove nothing
+_LANGVAE_BATCH = 50
 _FAST = get_recipe("fast")
 _BACKBONES = _FAST.encoder, _FAST.decoder
 
@@ -64,16 +66,18 @@ def race(sentences: list[str], held_out: list[str], device: str, langvae: str | 
     results = {"fast": run_recipe("fast", sentences, Stopwatch(held_out, 25, float("inf")), device)}
     seconds = results["fast"]["seconds"]
     if langvae:
-        shuffled = random.Random(0).sample(sentences, len(sentences))
-        task = {"job": "race", "backbones": _BACKBONES, "device": device, "seconds": seconds}
-        with Contender(langvae, "langvae_worker", {**task, "sentences": shuffled, "held_out": held_out}) as contender:
-            result = contender.hear()
-        bleu = corpus_bleu(result["reconstructions"], [held_out]).score
-        results["langvae"] = {
-            **result,
-            "reconstructions": result["reconstructions"][:5],
-            "bleu": bleu,
-            "dtype": "float32",
-        }
+        # Batches of one length are quicker, but it learns the end token only from padding. So it gets both orders.
+        by_length = list(LengthBucketSampler([len(text) for text in sentences], _LANGVAE_BATCH, seed=0))
+        shuffled = random.Random(0).sample(range(len(sentences)), len(sentences))
+        task = {"job": "race", "backbones": _BACKBONES, "device": device, "seconds": seconds, "held_out": held_out}
+        for name, order in (("LangVAE, batched by length", by_length), ("LangVAE, shuffled", shuffled)):
+            ordered = {"sentences": [sentences[row] for row in order], "batch": _LANGVAE_BATCH}
+            with Contender(langvae, "langvae_worker", task | ordered) as contender:
+                run = contender.hear()
+            bleu = corpus_bleu(run["reconstructions"], [held_out]).score
+            results[name] = {**run, "reconstructions": run["reconstructions"][:5], "bleu": bleu, "dtype": "float32"}
     results["paper"] = run_recipe("paper", sentences, Stopwatch(held_out, 200, PAPER_ALLOWANCE * seconds), device)
-    return results
+    return {
+        name: {**run, "reached": run["bleu"] >= GOAL, "time_over_fast": run["seconds"] / seconds}
+        for name, run in results.items()
+    }

@@ -21,11 +21,8 @@ def tables(report: dict[str, Any]) -> str:
         rows = [_job_row(job, *entry) for job, results in report["jobs"].items() for entry in results.items()]
         parts.append(_markdown(header, rows))
     if "race" in report:
-        rows = [
-            [name, run["dtype"], f"{run['seconds']:,.0f} s", f"{run['steps']:,}", f"{run['bleu']:.1f}"]
-            for name, run in report["race"].items()
-        ]
-        parts.append(_markdown(["recipe", "dtype", "training time", "steps", "reconstruction BLEU"], rows))
+        header = ["contender", "dtype", "training time", "over `fast`", "steps", "BLEU", "reached 25"]
+        parts.append(_markdown(header, [_race_row(*entry) for entry in report["race"].items()]))
     return "\n\n".join(parts)
 
 
@@ -40,6 +37,11 @@ def _job_row(job: str, name: str, result: dict[str, Any]) -> list[str]:
         f"{result['share_of_peak']:.0%}" if "share_of_peak" in result else "",
         f"{result['peak_gigabytes']:.1f} GB",
     ]
+
+
+def _race_row(name: str, run: dict[str, Any]) -> list[str]:
+    times = f"{run['seconds']:,.0f} s", f"{run['time_over_fast']:.1f}×"
+    return [name, run["dtype"], *times, f"{run['steps']:,}", f"{run['bleu']:.1f}", "yes" if run["reached"] else "no"]
 
 
 def _rate(value: float) -> str:

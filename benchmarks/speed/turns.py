@@ -5,7 +5,7 @@ Only the standard library is used here, since LangVAE's environment imports it t
 
 import json
 import os
-import resource
+import re
 import statistics
 import subprocess
 import sys
@@ -31,13 +31,16 @@ class Turns:
     def next(self) -> bool:
         """End this turn, and wait for another. False when there is none."""
         self.synchronize()
+        if self._start is None:
+            Path("/proc/self/clear_refs").write_text("5")  # the peak of memory starts anew, now that loading is done
         self.send(None if self._start is None else time.perf_counter() - self._start)
         another = sys.stdin.readline().strip() == "go"
         self._start = time.perf_counter()
         return another
 
     def finish(self, facts: Mapping[str, Any]) -> None:
-        self.send({"peak_gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, **facts})
+        kilobytes = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]
+        self.send({"peak_gigabytes": int(kilobytes) * 1024 / 1e9, **facts})
 
     def send(self, message: Any) -> None:
         print(json.dumps(message), file=self._channel)

@@ -100,6 +100,8 @@ def work(turns: Turns) -> None:
         else:
             job = our_job(LatentSpace(model.to(getattr(torch, task["dtype"])), processor, quiet=True), task)
         del model
+        if task["device"] != "cpu":
+            torch.accelerator.reset_peak_memory_stats()
         while turns.next():
             job()
     if task["device"] != "cpu":

@@ -13,6 +13,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .tracing import is_transformed
+
 _MIN_WEIGHTS = 2**16  # a smaller product costs less than the call
 
 
@@ -26,7 +28,7 @@ def onednn_computes(weight: Tensor) -> bool:
         and weight.ndim == 2
         and weight.numel() >= _MIN_WEIGHTS
         and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
-        and not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+        and not is_transformed()
         and torch.backends.mkl.is_available()
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)

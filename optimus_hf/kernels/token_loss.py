@@ -6,17 +6,19 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from .tracing import is_transformed
+
 _LOGITS_IN_CACHE = 2**20  # on a CPU, this many go through the softmax at once
 _LOGITS_AT_ONCE = 2**23  # and this many are computed at once, unless a backward pass needs them all
 
 
-def token_losses(head: nn.Module, hidden: Tensor, targets: Tensor) -> Tensor:
+def token_losses(head: nn.Module, hidden: Tensor, targets: Tensor, vocabulary: int) -> Tensor:
     """−log softmax(head(hidden))[target] in float32, for `hidden` `[tokens, size]` and `targets` `[tokens]`."""
-    if not hidden.is_cpu or not len(hidden):
+    if not hidden.is_cpu or not len(hidden) or is_transformed():
         return _losses(head(hidden), targets)
     if torch.is_grad_enabled():
         return _PiecewiseLosses.apply(head(hidden), targets)
-    rows = max(1, _LOGITS_AT_ONCE // head.out_features)  # type: ignore[operator]
+    rows = max(1, _LOGITS_AT_ONCE // vocabulary)
     pieces = zip(hidden.split(rows), targets.split(rows), strict=True)
     return torch.cat([_PiecewiseLosses.apply(head(states), wanted) for states, wanted in pieces])
 
@@ -34,12 +36,9 @@ class _PiecewiseLosses(torch.autograd.Function):
     """Keeps the logits as they came, and computes the softmax again for the gradient."""
 
     @staticmethod
-    def forward(logits: Tensor, targets: Tensor) -> Tensor:
+    def forward(ctx: Any, logits: Tensor, targets: Tensor) -> Tensor:
+        ctx.save_for_backward(logits, targets)
         return torch.cat([_losses(logits[rows], targets[rows]) for rows in _pieces(logits)])
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(*inputs)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None]:

@@ -31,9 +31,12 @@ def test_the_baseline_encodes_scores_and_decodes_as_the_package_does(pair):
 
 
 def test_the_baseline_estimates_the_same_likelihood(build):
-    model, processor = build(add_boundary_tokens=True, latent_size=2, initializer_range=0.05)
-    ours = evaluate_vae(model, processor, SENTENCES[:2], samples=500)["nll"]
-    assert Baseline(model, processor).importance_weighted_nll(SENTENCES[:2], 500) == pytest.approx(ours, abs=0.2)
+    model, processor = build(add_boundary_tokens=True, latent_size=2, injection_initializer_range=1.0)
+    with torch.no_grad():  # a posterior wider than the prior, so that the weights matter and are bounded
+        model.encoder.pooler.dense.bias.fill_(10.0)
+        model.posterior_head.linear.weight.fill_(1.5 / 32)
+    ours = evaluate_vae(model, processor, SENTENCES[:2], samples=1000)["nll"]
+    assert Baseline(model, processor).importance_weighted_nll(SENTENCES[:2], 1000) == pytest.approx(ours, abs=0.25)
 
 
 def test_the_baseline_takes_the_same_training_step(pair):

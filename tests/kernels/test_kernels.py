@@ -1,11 +1,13 @@
 import platform
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 import torch
 import torch.nn.functional as F
 from tiny import DECODERS, ENCODERS, SENTENCES
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from optimus_hf import LatentSpace, evaluate_vae
 from optimus_hf.kernels import linear, token_loss
@@ -24,10 +26,10 @@ def test_token_losses_and_their_gradients_are_cross_entropys(small_pieces, token
     head, hidden = torch.nn.Linear(8, 50), torch.randn(tokens, 8, requires_grad=True)
     targets, upstream = torch.randint(50, (tokens,)), torch.randn(tokens)
     with torch.autocast("cpu", enabled=autocast):
-        ours = token_loss.token_losses(head, hidden, targets)
+        ours = token_loss.token_losses(head, hidden, targets, 50)
         stock = F.cross_entropy(head(hidden).float(), targets, reduction="none")
         with torch.no_grad():
-            torch.testing.assert_close(token_loss.token_losses(head, hidden, targets), stock)
+            torch.testing.assert_close(token_loss.token_losses(head, hidden, targets, 50), stock)
     torch.testing.assert_close(ours, stock)
     gradients = [torch.autograd.grad(losses, [hidden, *head.parameters()], upstream) for losses in (ours, stock)]
     torch.testing.assert_close(*gradients, **({"atol": 1e-2, "rtol": 1e-2} if autocast else {}))
@@ -35,7 +37,7 @@ def test_token_losses_and_their_gradients_are_cross_entropys(small_pieces, token
 
 def test_token_losses_have_second_derivatives(small_pieces):
     head, hidden, targets = torch.nn.Linear(4, 50), torch.randn(7, 4), torch.randint(50, (7,))
-    ours = torch.autograd.functional.hessian(lambda h: token_loss.token_losses(head, h, targets).sum(), hidden)
+    ours = torch.autograd.functional.hessian(lambda h: token_loss.token_losses(head, h, targets, 50).sum(), hidden)
     stock = torch.autograd.functional.hessian(lambda h: F.cross_entropy(head(h), targets, reduction="sum"), hidden)
     torch.testing.assert_close(ours, stock)
 
@@ -44,7 +46,7 @@ def test_scoring_never_holds_all_the_logits(small_pieces):
     head, sizes = torch.nn.Linear(8, 50), []
     head.register_forward_hook(lambda _, __, logits: sizes.append(logits.numel()))
     with torch.no_grad():
-        token_loss.token_losses(head, torch.randn(23, 8), torch.randint(50, (23,)))
+        token_loss.token_losses(head, torch.randn(23, 8), torch.randint(50, (23,)), 50)
     assert (max(sizes), sum(sizes)) == (350, 23 * 50)
 
 
@@ -87,6 +89,22 @@ def test_onednn_stays_out_of_training_and_autocast(build, onednn_calls):
     assert not onednn_calls
 
 
+def test_torch_func_sees_through_the_kernels(build, onednn_calls):
+    model, processor = build()
+    batch = processor(SENTENCES[:2], return_tensors="pt")
+    z, direction = torch.randn(2, 8, generator=torch.Generator().manual_seed(0))
+
+    def nll(z):
+        return model(input_ids=batch.input_ids, labels=batch.labels, latents=z).nll.sum()
+
+    with sdpa_kernel(SDPBackend.MATH):
+        gradient = torch.autograd.functional.jacobian(nll, z)
+        torch.testing.assert_close(torch.func.jacrev(nll)(z), gradient, atol=1e-4, rtol=0)
+        with torch.no_grad():
+            _, slope = torch.func.jvp(nll, (z,), (direction,))
+    torch.testing.assert_close(slope, gradient @ direction, atol=1e-3, rtol=0)
+
+
 @pytest.mark.parametrize("native", [False, True])
 def test_emulated_bfloat16_gets_a_warning(trained, monkeypatch, caplog, native):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
@@ -125,3 +143,17 @@ def test_freed_memory_is_kept_only_inside_and_only_if_the_allocator_is_untuned(e
     assert (
         subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.strip() == expected
     )
+
+
+def test_the_trainer_keeps_freed_memory_while_it_trains(build, make_trainer, monkeypatch):
+    trainer, steps = make_trainer(*build()), []
+
+    @contextmanager
+    def note_the_steps():
+        steps.append(trainer.state.global_step)
+        yield
+        steps.append(trainer.state.global_step)
+
+    monkeypatch.setattr("optimus_hf.training.trainer.keeping_freed_memory", note_the_steps)
+    trainer.train()
+    assert steps == [0, 4]

@@ -95,3 +95,18 @@ def test_latents_are_projected_once_a_call(build, latents, options):
     for _ in range(2):
         model.generate(latents=latents, min_new_tokens=5, max_new_tokens=5, **options)
     assert len(calls) == 2
+
+
+def test_a_hook_can_steer_the_latent_between_tokens(build, latents):
+    model, _ = build()
+    plain, steps = model.generate(latents=latents, max_new_tokens=6), []
+
+    def steer(_, args, kwargs):
+        steps.append(1)
+        return args, {**kwargs, "latents": -3 * kwargs["latents"]} if len(steps) > 2 else kwargs
+
+    model.register_forward_pre_hook(steer, with_kwargs=True)
+    steered = model.generate(latents=latents, max_new_tokens=6)
+    steps.clear()
+    assert torch.equal(steered, model.generate(latents=latents, max_new_tokens=6, output_scores=False))
+    assert not torch.equal(steered, plain)

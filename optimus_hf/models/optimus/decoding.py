@@ -31,8 +31,12 @@ class Decoding:
 
     def __init__(self, end_token: int | None) -> None:
         self.end_token = end_token
-        self.injection: Injection | None = None
+        self.latents: Any = None
+        self.injection: Any = None
         self.rows: Tensor | None = None  # those still computed; None means all
+
+    def keep(self, latents: Any, injection: Injection) -> None:
+        self.latents, self.injection = latents, injection if self.rows is None else injection.select(self.rows)
 
     def drop_finished(self, input_ids: Tensor, decoder_options: Mapping[str, Any]) -> None:
         cache = next((value for value in decoder_options.values() if isinstance(value, Cache)), None)

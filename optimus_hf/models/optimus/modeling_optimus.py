@@ -169,8 +169,8 @@ class OptimusForVAE(TextVAE):
         targets = labels[:, 1:]
         with fast_linears(self.decoder):
             decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
-            head = self.decoder.get_output_embeddings()
-            token_nll = token_losses(head, decoded.last_hidden_state[scored], targets[scored])
+            head, vocabulary = self.decoder.get_output_embeddings(), self.config.decoder.vocab_size
+            token_nll = token_losses(head, decoded.last_hidden_state[scored], targets[scored], vocabulary)
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
         return self._output(nll, posterior, lengths=(targets != -100).sum(1) + 1)
 
@@ -178,7 +178,8 @@ class OptimusForVAE(TextVAE):
         self, input_ids: Tensor, position_ids: Tensor | None, latents: Any, state: Decoding, options: dict[str, Any]
     ) -> Any:
         state.drop_finished(input_ids, options)
-        state.injection = state.injection or self._inject(latents, len(input_ids))
+        if state.injection is None or latents is not state.latents:  # a hook may steer z as the sentence is written
+            state.keep(latents, self._inject(latents, len(input_ids)))
         inputs = self._decoder_inputs(state.select(input_ids), state.select(position_ids), state.injection)
         options["attention_mask"] = state.select(options["attention_mask"])
         with fast_linears(self.decoder):
@@ -190,7 +191,8 @@ class OptimusForVAE(TextVAE):
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
 
-        Without a length, it writes up to `config.decode_length` tokens.
+        Without a length, it writes up to `config.decode_length` tokens. On a CPU, finished rows leave the decoder's
+        batch. Pass `return_dict_in_generate=True` if a hook on the decoder needs every row at every token.
         """
         if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
             kwargs["_decoding"] = decoding
