@@ -7,28 +7,51 @@ activations anew, a page at a time.
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # mallopt's parameters
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
 # The settings cannot be read back. These are the ones glibc arrives at by itself once a process frees large blocks.
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
+# oneDNN caches a kernel for each shape of batch. Those land in the gaps of the heap and split them, so that with the
+# usual 1,024 entries it doubles within a hundred steps. The sizes are read once, when the process first uses oneDNN.
+_SMALL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16", "LRU_CACHE_CAPACITY": "16"}
+_STATISTICS = Path("/proc/self/statm")
+_SLACK = 1.1
 
 
-@contextmanager
-def keeping_freed_memory() -> Iterator[None]:
-    """The process reuses what it frees, and hands it back at the end. An allocator the user has tuned is left alone."""
-    tuned = any(name.startswith("MALLOC_") and name.endswith("_") for name in os.environ)
-    if tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "") or platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    for setting in _KEEPING.items():
-        libc.mallopt(*setting)
-    try:
-        yield
-    finally:
-        for setting in _USUAL.items():
-            libc.mallopt(*setting)
-        libc.malloc_trim(0)
+class KeptHeap:
+    """A context in which the process reuses what it frees. An allocator that the user has tuned is left alone."""
+
+    _libc: Any = None
+
+    def __enter__(self) -> None:
+        tuned = any(name.startswith("MALLOC_") and name.endswith("_") for name in os.environ)
+        tuned = tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
+        if not tuned and platform.libc_ver()[0] == "glibc" and _STATISTICS.exists():
+            self._libc, self._one_step, self._trimmed = ctypes.CDLL(None), 0, False
+            self._added = {name: value for name, value in _SMALL_CACHES.items() if name not in os.environ}
+            os.environ.update(self._added)
+            for setting in _KEEPING.items():
+                self._libc.mallopt(*setting)
+
+    def between_steps(self) -> None:
+        """Hand the free memory back if the process has grown past what one step needs, as it will with large caches."""
+        if self._libc is None:
+            return
+        resident = int(_STATISTICS.read_text().split()[1])
+        if self._trimmed:
+            self._one_step = max(self._one_step, resident)
+        self._trimmed = resident > _SLACK * self._one_step
+        if self._trimmed:
+            self._libc.malloc_trim(0)
+
+    def __exit__(self, *_: Any) -> None:
+        if self._libc is not None:
+            for name in self._added:
+                os.environ.pop(name, None)
+            for setting in _USUAL.items():
+                self._libc.mallopt(*setting)
+            self._libc.malloc_trim(0)
+            self._libc = None

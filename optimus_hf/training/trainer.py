@@ -19,13 +19,14 @@ from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import measure
-from ..kernels.heap import keeping_freed_memory
+from ..kernels.heap import KeptHeap
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
 from ..space import LatentSpace
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
+from .long_batches import LongBatches
 from .monitor import PROBE_SENTENCES, LatentMonitor
 from .resuming import check_resumable, load_adapters, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
@@ -90,6 +91,8 @@ class VAETrainer(Trainer):
             self._default_schedule = BetaScheduleCallback()
             self.callback_handler.add_callback(self._default_schedule)
         self._lengths: list[int] | None = None
+        self._long_batches: LongBatches | None = None
+        self._heap = KeptHeap()
         self._step_sentences = 0
         self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
 
@@ -110,7 +113,7 @@ class VAETrainer(Trainer):
             self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
-        heap = keeping_freed_memory() if self.args.device.type == "cpu" else nullcontext()
+        heap = self._heap if self.args.device.type == "cpu" else nullcontext()
         try:
             with tuned(self.model, self.args), heap:
                 output = super().train(*args, **kwargs)
@@ -197,6 +200,7 @@ class VAETrainer(Trainer):
 
     def _get_train_sampler(self, train_dataset: Any = None) -> Sampler[int] | None:
         dataset = self.train_dataset if train_dataset is None else train_dataset
+        self._long_batches = None
         if not has_length(dataset):
             return None
         if self.args.train_sampling_strategy != "group_by_length":
@@ -204,6 +208,8 @@ class VAETrainer(Trainer):
         # Batch norm over sentences of one length would take length out of the mean in training but not in evaluation.
         # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
         lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
+        if lengths is self._lengths and self.args.device.type == "cpu" and not self.args.torch_compile:
+            self._long_batches = LongBatches(lengths)
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
         return LengthBucketSampler(lengths, self._step_size, seed)
 
@@ -213,6 +219,7 @@ class VAETrainer(Trainer):
     # Loss and logs
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        self._heap.between_steps()
         batches, items = super().get_batch_samples(*args, **kwargs)
         self._step_sentences = sum(len(batch["labels"]) for batch in batches)
         return batches, items
@@ -220,7 +227,8 @@ class VAETrainer(Trainer):
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        outputs = model(**inputs)
+        with self._long_batches.context(model, inputs) if self._long_batches and model.training else nullcontext():
+            outputs = model(**inputs)
         loss = outputs.loss
         if model.training:
             nll, kl = outputs.nll.detach(), outputs.kl.detach()

@@ -1,7 +1,7 @@
 import platform
 import subprocess
 import sys
-from contextlib import contextmanager
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -119,41 +119,39 @@ def test_bfloat16_moves_a_trained_models_likelihood_by_under_half_a_percent(trai
 
 
 HEAP_TRIAL = """
-import runpy, sys
-keeping_freed_memory = runpy.run_path(sys.argv[1])["keeping_freed_memory"]
+import os, runpy, sys
+heap = runpy.run_path(sys.argv[1])["KeptHeap"]()
 def resident():
     return int(open("/proc/self/statm").read().split()[1])
-def stays():
-    block = b"x" * 2**27
+def stays(size):
+    block = b"x" * size
     held = resident()
     del block
+    heap.between_steps()
     return resident() > held / 2
-with keeping_freed_memory():
-    inside = stays()
-print(inside, stays())
+with heap:
+    heap.between_steps()
+    print(stays(2**26), stays(2**26), stays(2**27), os.environ.get("LRU_CACHE_CAPACITY"))
+print(stays(2**26), os.environ.get("LRU_CACHE_CAPACITY"))
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 @pytest.mark.parametrize(
-    ("environment", "expected"), [({}, "True False"), ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False")]
+    ("environment", "expected"),
+    [
+        ({}, "True True False 16 False None"),
+        ({"LRU_CACHE_CAPACITY": "5"}, "True True False 5 False 5"),
+        ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False False None False None"),
+    ],
 )
-def test_freed_memory_is_kept_only_inside_and_only_if_the_allocator_is_untuned(environment, expected):
+def test_one_steps_memory_is_kept_and_the_users_settings_win(environment, expected):
     command = [sys.executable, "-c", HEAP_TRIAL, linear.__file__.replace("linear.py", "heap.py")]
-    assert (
-        subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout.strip() == expected
-    )
+    assert subprocess.check_output(command, env=environment, text=True).split() == expected.split()
 
 
-def test_the_trainer_keeps_freed_memory_while_it_trains(build, make_trainer, monkeypatch):
-    trainer, steps = make_trainer(*build()), []
-
-    @contextmanager
-    def note_the_steps():
-        steps.append(trainer.state.global_step)
-        yield
-        steps.append(trainer.state.global_step)
-
-    monkeypatch.setattr("optimus_hf.training.trainer.keeping_freed_memory", note_the_steps)
+def test_the_trainer_keeps_the_heap_while_it_trains(build, make_trainer):
+    trainer = make_trainer(*build())
+    trainer._heap = MagicMock(**{"__exit__.return_value": None})
     trainer.train()
-    assert steps == [0, 4]
+    assert [call[0] for call in trainer._heap.mock_calls] == ["__enter__", *["between_steps"] * 4, "__exit__"]

@@ -270,3 +270,21 @@ def test_bad_set_ups_are_refused(build, make_trainer, tmp_path):
         make_trainer(model, build(add_boundary_tokens=True)[1])
     with pytest.raises(ValueError, match="label_smoothing_factor"):
         make_trainer(model, processor, label_smoothing_factor=0.1)
+
+
+@pytest.mark.parametrize("names", [("bert", "gpt2"), ("distilbert", "llama"), ("roberta", "gpt_neox")])
+@pytest.mark.parametrize("settings", [{}, {"decoder_tuning": "lora", "encoder_tuning": "frozen", "bf16": True}])
+def test_only_the_longest_batch_is_recomputed_and_the_run_is_the_same(
+    build, make_trainer, monkeypatch, names, settings
+):
+    texts, models, passes = ["A dog sleeps."] * 39 + ["A dog sleeps by the river and rests."], [], []
+    for few_tokens in (10_000, 0):
+        monkeypatch.setattr("optimus_hf.training.long_batches._FEW_TOKENS", few_tokens)
+        model, processor = build(*names, dropout=0.2)
+        attention = next(part for part in model.decoder.modules() if type(part).__name__.endswith("Attention"))
+        passes.append([])
+        attention.register_forward_pre_hook(lambda part, _: passes[-1].append(part.training))
+        make_trainer(model, processor, texts, max_steps=5, **settings).train()
+        models.append(model)
+    assert [sum(run) for run in passes] == [5, 6]
+    assert_same_weights(*models)
