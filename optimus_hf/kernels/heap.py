@@ -7,6 +7,8 @@ activations anew, a page at a time.
 import ctypes
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +16,25 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX = -1, -3, -4  # mallopt's parameters
 _KEEPING = {_MMAP_MAX: 0, _TRIM_THRESHOLD: -1}
 # The settings cannot be read back. These are the ones glibc arrives at by itself once a process frees large blocks.
 _USUAL = {_MMAP_MAX: 65536, _MMAP_THRESHOLD: 2**25, _TRIM_THRESHOLD: 2**26}
-# oneDNN caches a kernel for each shape of batch. Those land in the gaps of the heap and split them, so that with the
-# usual 1,024 entries it doubles within a hundred steps. The sizes are read once, when the process first uses oneDNN.
 _SMALL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "16", "LRU_CACHE_CAPACITY": "16"}
 _STATISTICS = Path("/proc/self/statm")
 _SLACK = 1.1
+
+
+@contextmanager
+def small_kernel_caches() -> Iterator[None]:
+    """A context that must hold the process's first forward pass to have an effect, which then lasts.
+
+    oneDNN caches a kernel for each shape of batch. Those land in the gaps of the heap and split them, so that with the
+    usual 1,024 entries a kept heap doubles within a hundred steps. It reads the sizes once, on first use.
+    """
+    added = {name: value for name, value in _SMALL_CACHES.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
 
 
 class KeptHeap:
@@ -31,8 +47,6 @@ class KeptHeap:
         tuned = tuned or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", "")
         if not tuned and platform.libc_ver()[0] == "glibc" and _STATISTICS.exists():
             self._libc, self._one_step, self._trimmed = ctypes.CDLL(None), 0, False
-            self._added = {name: value for name, value in _SMALL_CACHES.items() if name not in os.environ}
-            os.environ.update(self._added)
             for setting in _KEEPING.items():
                 self._libc.mallopt(*setting)
 
@@ -49,8 +63,6 @@ class KeptHeap:
 
     def __exit__(self, *_: Any) -> None:
         if self._libc is not None:
-            for name in self._added:
-                os.environ.pop(name, None)
             for setting in _USUAL.items():
                 self._libc.mallopt(*setting)
             self._libc.malloc_trim(0)

@@ -19,7 +19,7 @@ from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import measure
-from ..kernels.heap import KeptHeap
+from ..kernels.heap import KeptHeap, small_kernel_caches
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
@@ -115,7 +115,7 @@ class VAETrainer(Trainer):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
         heap = self._heap if self.args.device.type == "cpu" else nullcontext()
         try:
-            with tuned(self.model, self.args), heap:
+            with tuned(self.model, self.args), small_kernel_caches(), heap:
                 output = super().train(*args, **kwargs)
         except BaseException:
             for callback in self.callback_handler.callbacks:  # or the error is printed onto the end of the bar

@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from dataclasses import fields
 
@@ -62,6 +63,19 @@ def test_the_paper_recipe_is_the_originals(train):
 def test_with_no_file_it_ends_with_an_interpolation(train):
     status, out, _ = train()
     assert status == 0 and out.splitlines()[-8].startswith('From "A girl sang')
+
+
+def test_kernel_caches_are_sized_before_the_model_first_runs(train, monkeypatch):
+    monkeypatch.delenv("LRU_CACHE_CAPACITY", raising=False)
+    sizes, encode = [], LatentSpace.encode
+
+    def noting(*args, **kwargs):
+        sizes.append(os.environ.get("LRU_CACHE_CAPACITY"))
+        return encode(*args, **kwargs)
+
+    monkeypatch.setattr(LatentSpace, "encode", noting)
+    assert train("in.txt")[0] == 0
+    assert sizes[0] == "16" and "LRU_CACHE_CAPACITY" not in os.environ
 
 
 def test_how_long_a_run_is(train, tmp_path):

@@ -120,7 +120,8 @@ def test_bfloat16_moves_a_trained_models_likelihood_by_under_half_a_percent(trai
 
 HEAP_TRIAL = """
 import os, runpy, sys
-heap = runpy.run_path(sys.argv[1])["KeptHeap"]()
+module = runpy.run_path(sys.argv[1])
+heap = module["KeptHeap"]()
 def resident():
     return int(open("/proc/self/statm").read().split()[1])
 def stays(size):
@@ -129,7 +130,7 @@ def stays(size):
     del block
     heap.between_steps()
     return resident() > held / 2
-with heap:
+with module["small_kernel_caches"](), heap:
     heap.between_steps()
     print(stays(2**26), stays(2**26), stays(2**27), os.environ.get("LRU_CACHE_CAPACITY"))
 print(stays(2**26), os.environ.get("LRU_CACHE_CAPACITY"))
@@ -142,7 +143,7 @@ print(stays(2**26), os.environ.get("LRU_CACHE_CAPACITY"))
     [
         ({}, "True True False 16 False None"),
         ({"LRU_CACHE_CAPACITY": "5"}, "True True False 5 False 5"),
-        ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False False None False None"),
+        ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False False 16 False None"),
     ],
 )
 def test_one_steps_memory_is_kept_and_the_users_settings_win(environment, expected):
