@@ -54,11 +54,16 @@ class KeptHeap:
         """Hand the free memory back if the process has grown past what one step needs, as it will with large caches."""
         if self._libc is None:
             return
-        resident = int(_STATISTICS.read_text().split()[1])
+        resident = _resident_pages()
         if self._trimmed:
             self._one_step = max(self._one_step, resident)
         self._trimmed = resident > _SLACK * self._one_step
         if self._trimmed:
+            self._libc.malloc_trim(0)
+
+    def within_step(self) -> None:
+        """Hold an unusually large step to the size of the others: its blocks do not fit the gaps that theirs left."""
+        if self._libc is not None and _resident_pages() > self._one_step:
             self._libc.malloc_trim(0)
 
     def __exit__(self, *_: Any) -> None:
@@ -67,3 +72,7 @@ class KeptHeap:
                 self._libc.mallopt(*setting)
             self._libc.malloc_trim(0)
             self._libc = None
+
+
+def _resident_pages() -> int:
+    return int(_STATISTICS.read_text().split()[1])

@@ -209,7 +209,7 @@ class VAETrainer(Trainer):
         # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
         lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
         if lengths is self._lengths and self.args.device.type == "cpu" and not self.args.torch_compile:
-            self._long_batches = LongBatches(lengths)
+            self._long_batches = LongBatches(lengths, self._heap)
         seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
         return LengthBucketSampler(lengths, self._step_size, seed)
 

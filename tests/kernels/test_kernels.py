@@ -124,15 +124,16 @@ module = runpy.run_path(sys.argv[1])
 heap = module["KeptHeap"]()
 def resident():
     return int(open("/proc/self/statm").read().split()[1])
-def stays(size):
+def stays(size, check=heap.between_steps):
     block = b"x" * size
     held = resident()
     del block
-    heap.between_steps()
+    check()
     return resident() > held / 2
 with module["small_kernel_caches"](), heap:
     heap.between_steps()
     print(stays(2**26), stays(2**26), stays(2**27), os.environ.get("LRU_CACHE_CAPACITY"))
+    print(stays(2**25 + 2**24, heap.within_step), stays(2**27, heap.within_step))
 print(stays(2**26), os.environ.get("LRU_CACHE_CAPACITY"))
 """
 
@@ -141,9 +142,9 @@ print(stays(2**26), os.environ.get("LRU_CACHE_CAPACITY"))
 @pytest.mark.parametrize(
     ("environment", "expected"),
     [
-        ({}, "True True False 16 False None"),
-        ({"LRU_CACHE_CAPACITY": "5"}, "True True False 5 False 5"),
-        ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False False 16 False None"),
+        ({}, "True True False 16 True False False None"),
+        ({"LRU_CACHE_CAPACITY": "5"}, "True True False 5 True False False 5"),
+        ({"MALLOC_TRIM_THRESHOLD_": "1000000"}, "False False False 16 False False False None"),
     ],
 )
 def test_one_steps_memory_is_kept_and_the_users_settings_win(environment, expected):
