@@ -1,7 +1,7 @@
 """float32 linear layers through oneDNN, for inference on a CPU.
 
-torch sends float32 products to MKL, which on AMD processors runs at half the speed of oneDNN. bfloat16 products go to
-oneDNN already.
+torch sends float32 products to MKL, which on AMD processors with AVX-512 runs at half the speed of oneDNN. With AVX2,
+oneDNN is ahead only on lopsided products, and up to twice as slow on the rest. bfloat16 products go to oneDNN already.
 """
 
 from collections.abc import Callable
@@ -16,6 +16,7 @@ from torch.overrides import TorchFunctionMode
 from .tracing import is_transformed
 
 _MIN_WEIGHTS = 2**16  # a smaller product costs less than the call
+_FEW_ROWS, _MANY_OUTPUTS = 16, 2**14  # what counts as lopsided: a few sentences' next token, or a vocabulary
 
 
 def onednn_computes(weight: Tensor) -> bool:
@@ -36,6 +37,11 @@ def onednn_computes(weight: Tensor) -> bool:
     )
 
 
+def _onednn_is_quicker(inputs: Tensor, weight: Tensor) -> bool:
+    lopsided = inputs.numel() <= _FEW_ROWS * weight.shape[1] or len(weight) >= _MANY_OUTPUTS
+    return lopsided or torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
 def onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
 
@@ -48,7 +54,8 @@ class _OneDnnLinears(TorchFunctionMode):
             else:  # as GPT-2's layers call it, with the weight stored transposed
                 inputs, weight, bias = args[1], args[2].t(), args[0]
             plain_bias = bias is None or (bias.shape == weight.shape[:1] and bias.is_contiguous())
-            if plain_bias and inputs.ndim > 1 and inputs.numel() and onednn_computes(weight):
+            possible = plain_bias and inputs.ndim > 1 and inputs.numel() and onednn_computes(weight)
+            if possible and _onednn_is_quicker(inputs, weight):
                 return onednn_linear(inputs, weight, bias)
         return func(*args, **(kwargs or {}))
 

@@ -57,6 +57,7 @@ def onednn_calls(monkeypatch):
         pytest.skip("needs an x86 build of torch, with MKL and oneDNN")
     calls, compute = [], linear.onednn_linear
     monkeypatch.setattr(linear, "_MIN_WEIGHTS", 1)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
     monkeypatch.setattr(linear, "onednn_linear", lambda *args: calls.append(1) or compute(*args))
     return calls
 
@@ -78,6 +79,14 @@ def test_onednn_gives_torchs_results(build, onednn_calls, monkeypatch, names):
             patch.setattr(torch.backends.mkldnn, "enabled", False)
             torch.testing.assert_close(fast, job(), atol=1e-4, rtol=1e-5)
         assert not onednn_calls
+
+
+@pytest.mark.parametrize(("rows", "outputs", "calls"), [(16, 8, 1), (17, 8, 0), (17, 2**14, 1)])
+def test_with_avx2_only_lopsided_products_go_to_onednn(build, onednn_calls, monkeypatch, rows, outputs, calls):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX2")
+    with torch.no_grad(), linear.fast_linears(build()[0].decoder):
+        F.linear(torch.ones(rows, 1, 4), torch.ones(outputs, 4))
+    assert len(onednn_calls) == calls
 
 
 def test_onednn_stays_out_of_training_and_autocast(build, onednn_calls):
