@@ -26,7 +26,7 @@ Sentences = str | Iterable[str]
 MAX_STEPS = 10_000
 MAX_SAMPLES = 1_000_000
 _VARY_STRENGTHS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
-_BATCH_TOKENS_PER_ROW = 48  # batches of longer sentences get fewer rows, so that memory stays level
+_BATCH_TOKENS_PER_ROW = 24  # batches of longer sentences get fewer rows, so that memory stays level
 
 
 class LatentSpace:

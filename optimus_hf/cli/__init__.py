@@ -12,6 +12,8 @@ from importlib.metadata import version
 
 from transformers.utils.logging import set_tqdm_hook
 
+from ..kernels.heap import small_kernel_caches
+
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
     "evaluate": "measure a model on held-out sentences",
@@ -30,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         # Trainer prints its logs, and only results belong on standard output.
-        with redirect_stdout(sys.stderr), _messages():
+        with redirect_stdout(sys.stderr), _messages(), small_kernel_caches():
             result = args.run(args)
     except (ValueError, OSError, ImportError, FloatingPointError) as error:
         print(f"optimus-hf {args.command}: error: {error}", file=sys.stderr)

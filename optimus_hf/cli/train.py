@@ -14,7 +14,6 @@ from ..checks import check_integer
 from ..data.grammar import Factors, all_factors
 from ..data.loading import Row
 from ..evaluation.estimates import finite
-from ..kernels.heap import small_kernel_caches
 from ..models.optimus.modeling_optimus import OptimusForVAE
 from ..models.optimus.processing_optimus import OptimusProcessor
 from ..space import LatentSpace
@@ -41,7 +40,6 @@ _PATH_ENDS = (
 )
 
 
-@small_kernel_caches()  # the model runs before the trainer starts
 def run(args: Namespace) -> Result | None:
     recipe = chosen_recipe(args)
     if args.file is None:
