@@ -33,8 +33,9 @@ def test_real_backbones(names, make_trainer, tmp_path):
     torch.testing.assert_close(found.softmax(-1), stock(batch.input_ids).logits.softmax(-1), atol=1e-3, rtol=0)
 
     recipe = get_recipe("fast")
+    torch.manual_seed(0)
     model = OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model)
-    trainer = make_trainer(model, processor, texts, **recipe.training | {"max_steps": 40})
+    trainer = make_trainer(model, processor, texts, **recipe.training | {"max_steps": 100})
     trainer.train()
     trainer.save_model()
     space = LatentSpace.from_pretrained(tmp_path / "run")
