@@ -1,6 +1,7 @@
 """The benchmark's baseline must compute what the package computes, or the comparison means nothing."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import torch
 from tiny import SENTENCES
 
 from benchmarks.speed.baseline import Baseline
+from benchmarks.speed.operators import ProfiledTurn
 from benchmarks.speed.table import tables
 from benchmarks.speed.turns import ROOT
 from optimus_hf import LatentSpace, evaluate_vae
@@ -66,3 +68,13 @@ def test_the_command_runs_on_random_models(jobs):
             baseline["operations"] / baseline["sentences"], 0.05
         )
         assert f"{ours['speedup']:.2f}×" in tables(report)
+
+
+def test_the_profile_counts_only_the_second_turn(capsys):
+    profiled, matrix = ProfiledTurn({}), torch.randn(200, 200)
+    while profiled.next():
+        (matrix @ matrix).exp() if profiled.turn == 2 else matrix.sort()
+    profiled.finish({})
+    shares = {name: float(share) for share, name in re.findall(r"([\d.]+)% (.*)", capsys.readouterr().out)}
+    assert 0 < shares["matrix products"] <= 100
+    assert "aten::exp" in shares and not shares.keys() & {"aten::sort", "aten::mm"}
