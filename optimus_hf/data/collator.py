@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import torch
+from torch import Tensor
+
 TEXT_COLUMN = "text"
 
 
@@ -32,6 +35,15 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
         return processor.count_tokens(texts, check=True)
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
+
+
+def token_counts(dataset: Any, processor: Any, vocabulary: int, seed: int) -> Tensor:
+    """How often the decoder writes each token, in up to 100,000 rows."""
+    texts, counts = some_texts(dataset, 100_000, seed), torch.zeros(vocabulary, dtype=torch.long)
+    for start in range(0, len(texts), 1024):
+        labels = processor(texts[start : start + 1024], return_tensors="pt")["labels"][:, 1:]
+        counts += labels[labels != -100].bincount(minlength=vocabulary)
+    return counts
 
 
 def all_texts(dataset: Any) -> list[str]:

@@ -34,6 +34,10 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
     new_weights_learning_rate: float | None = setting(
         None, "The learning rate of the latent's layers and the adapters. Default: learning_rate."
     )
+    sampled_softmax: int = setting(
+        0,
+        "Speeds training by scoring about this many sampled tokens, not the whole vocabulary. 0 is off.",
+    )
     prior_components: int = setting(10, "Gaussians in the prior that is fitted when training ends; 0 fits none.")
     eval_samples: int = setting(1, "Importance samples for each sentence when evaluating.")
     show_reconstructions: int = setting(3, "How many reconstructions to print at intervals during the run.")
@@ -76,6 +80,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
         ):
             check_integer(name, getattr(self, name))
         check_integer("eval_samples", self.eval_samples, 1, MAX_IMPORTANCE_SAMPLES)
+        check_integer("sampled_softmax", self.sampled_softmax, 0)
         check_integer("prior_components", self.prior_components, 0)
         check_integer("show_reconstructions", self.show_reconstructions, 0, PROBE_SENTENCES)
         if self.max_steps == -1:  # the stock value for "not set"

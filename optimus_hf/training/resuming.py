@@ -31,7 +31,7 @@ _MUST_MATCH = (
 _SHOULD_MATCH = (
     *_OBJECTIVE,
     *("max_steps", "num_train_epochs", "lr_scheduler_type", "warmup_steps"),
-    *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed", "sampled_softmax"),
 )
 _DATA_KEY = "train_data_fingerprint"
 _NOT_DESIGN = {"encoder", "decoder", "beta", "decode_length", "format_version", "prior_components", *_OBJECTIVE}

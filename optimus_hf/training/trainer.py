@@ -14,12 +14,13 @@ from transformers import ProgressCallback, Trainer
 from transformers.trainer_utils import EvalLoopOutput, has_length
 
 from ..checks import check_choice
-from ..data.collator import TextCollator, all_texts, measure_dataset, some_texts
+from ..data.collator import TextCollator, all_texts, measure_dataset, some_texts, token_counts
 from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import measure
 from ..kernels.heap import KeptHeap, small_kernel_caches
+from ..kernels.sampled_softmax import SampledSoftmax
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
@@ -49,6 +50,7 @@ LOGGED_FIGURES = (
     "collapsed",
 )
 _MIN_PRIOR_SENTENCES = 256
+_SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the exact loss, against the sample's bias.
 
 
 class VAETrainer(Trainer):
@@ -92,6 +94,7 @@ class VAETrainer(Trainer):
             self.callback_handler.add_callback(self._default_schedule)
         self._lengths: list[int] | None = None
         self._long_batches: LongBatches | None = None
+        self._softmax: SampledSoftmax | None = None
         self._heap = KeptHeap()
         self._step_sentences = 0
         self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
@@ -106,6 +109,7 @@ class VAETrainer(Trainer):
         """Check the data, train, and fit the prior. The model comes back with plain weights, in evaluation mode."""
         self._check_data()
         self._check_best_metric()
+        self._softmax = self._sampled_softmax()
         self._sums.zero_()
         set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
         if self._runs_on_text:
@@ -218,6 +222,18 @@ class VAETrainer(Trainer):
 
     # Loss and logs
 
+    def _sampled_softmax(self) -> SampledSoftmax | None:
+        if not self.args.sampled_softmax:
+            return None
+        if not self._runs_on_text or lora_layers(self.model.decoder.get_output_embeddings()):
+            raise ValueError(
+                "sampled_softmax does not work with a collator of your own, a sharded model, or an adapter on the "
+                "vocabulary projection. Leave it at 0."
+            )
+        vocabulary = self.model.config.get_text_config().vocab_size
+        counts = token_counts(self.train_dataset, self.processing_class, vocabulary, self.args.seed)
+        return SampledSoftmax(counts, self.args.sampled_softmax)
+
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
         self._heap.between_steps()
         batches, items = super().get_batch_samples(*args, **kwargs)
@@ -227,8 +243,9 @@ class VAETrainer(Trainer):
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
+        samples = self._softmax and model.training and self.state.global_step < _SAMPLED_SHARE * self.state.max_steps
         with self._long_batches.context(model, inputs) if self._long_batches and model.training else nullcontext():
-            outputs = model(**inputs)
+            outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
         loss = outputs.loss
         if model.training:
             nll, kl = outputs.nll.detach(), outputs.kl.detach()

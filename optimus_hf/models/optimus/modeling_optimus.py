@@ -2,6 +2,8 @@
 
 import os
 from dataclasses import fields
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +13,7 @@ from transformers import initialization as init
 
 from ...checks import check_number
 from ...kernels.linear import fast_linears
+from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import token_losses
 from ...latent.posterior import DiagonalGaussian
 from ...latent.vectors import as_latents, check_latent_shape
@@ -145,6 +148,7 @@ class OptimusForVAE(TextVAE):
         logits_to_keep: int = 0,
         *,
         _decoding: Decoding | None = None,
+        _softmax: SampledSoftmax | None = None,
         **kwargs: Any,  # the cache among them: its keyword differs across the supported transformers releases
     ) -> Any:
         """Score sentences under `latents`, or under one posterior sample each.
@@ -170,7 +174,8 @@ class OptimusForVAE(TextVAE):
         with fast_linears(self.decoder):
             decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
             head, vocabulary = self.decoder.get_output_embeddings(), self.config.decoder.vocab_size
-            token_nll = token_losses(head, decoded.last_hidden_state[scored], targets[scored], vocabulary)
+            losses = partial(token_losses, vocabulary=vocabulary) if _softmax is None else _softmax.losses
+            token_nll = losses(head, decoded.last_hidden_state[scored], targets[scored])
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
         return self._output(nll, posterior, lengths=(targets != -100).sum(1) + 1)
 
