@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +18,10 @@ from .latent.posterior import DiagonalGaussian
 from .latent.seeding import seeded
 from .latent.vectors import as_latents
 from .models.base import TextVAE, check_processor_matches, choose_prior
+from .models.card import write_card
+from .models.hub import push
 from .models.sentences import as_sentences
+from .models.sources import check_has_backbones
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +67,24 @@ class LatentSpace:
         """Open a folder or a Hub id, on the accelerator if there is one. Hub options include `revision` and `token`."""
         check_integer("batch_size", batch_size)
         return cls(*load_pretrained(name_or_path, device, dtype, **hub_options), batch_size)
+
+    def save_pretrained(self, folder: str | os.PathLike[str], *, delta: bool = False, quantize: bool = False) -> None:
+        """Save the model, the processor and a model card.
+
+        With `delta`, only what differs from the pretrained backbones is saved, and `quantize` stores that in 8 bits.
+        """
+        path = Path(folder).expanduser()
+        self._save(path, delta, quantize)
+        write_card(path, self.model.config, os.fspath(folder))
+
+    def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
+        """Upload what `save_pretrained` writes, in one commit, and return its URL.
+
+        `options` are `private`, `token`, `revision`, `create_pr`, `commit_message`, `commit_description` and `tags`.
+        """
+        if delta:
+            check_has_backbones(self.model.config, public=True)
+        return push(repo_id, lambda folder: self._save(folder, delta, quantize), self.model.config, **options)
 
     @property
     def latent_size(self) -> int:
@@ -195,6 +217,10 @@ class LatentSpace:
         if len(direction) not in (1, len(texts)):
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
         return self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+
+    def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
+        self.model.save_pretrained(folder, delta=delta, quantize=quantize)
+        self.processor.save_pretrained(folder)
 
     def _encode(self, sentences: Sentences, *fields: str) -> list[Tensor]:
         texts = as_sentences(sentences)

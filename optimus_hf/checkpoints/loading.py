@@ -12,7 +12,7 @@ from ..checks import check_choice
 from ..kernels.precision import has_native_bf16
 from ..models.auto import MODEL_TYPES
 from ..models.base import TextVAE
-from ..models.sources import HUB_OPTIONS, check_is_vae
+from ..models.sources import HUB_OPTIONS, read_vae_settings
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def load_pretrained(
     if dtype_name == "bfloat16" and device.type == "cpu" and not has_native_bf16("cpu"):
         logger.warning("This processor has no x86 bfloat16 instructions, so float32 is likely to be faster.")
     source = os.path.expanduser(source)
-    check_is_vae(source, MODEL_TYPES, **hub_options)
+    read_vae_settings(source, MODEL_TYPES, **hub_options)
     processor = _load_processor(source, hub_options)
     model = AutoModel.from_pretrained(source, dtype=getattr(torch, dtype_name), **hub_options)
     return model.to(device), processor

@@ -4,6 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from ..models.card import write_card
 from ..models.optimus.configuration_optimus import INJECTIONS
 from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER, convert_original
 from .destinations import check_model_folder, staged
@@ -28,5 +29,6 @@ def run(args: Namespace) -> Result:
     with staged(destination) as staging:
         model.save_pretrained(staging)
         processor.save_pretrained(staging)
+    write_card(destination, model.config, str(destination))
     summary = f"Saved {destination}: latent size {model.config.latent_size}, injection {model.config.injection}."
     return Result(json.loads(model.config.to_json_string()), [summary])

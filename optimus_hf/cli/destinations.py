@@ -1,6 +1,7 @@
 """Writing where a command was told to, without destroying anything there."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,9 @@ from tempfile import TemporaryDirectory
 
 from safetensors import SafetensorError
 
-# What saving a model writes, or would leave stale beside the new files.
+from ..models.sources import DELTA_NAME, WHOLE_WEIGHTS, remove_other_weights
+
+# What saving a model writes, beside its weights.
 _MODEL_FILES = (
     "config.json",
     "generation_config.json",
@@ -18,8 +21,6 @@ _MODEL_FILES = (
     "trainer_state.json",
     "training_args.json",
     "encoder_tokenizer",
-    "*.safetensors",
-    "checkpoint-[0-9]*",
 )
 
 
@@ -27,7 +28,8 @@ def check_model_folder(folder: Path, overwrite: bool, alternative: str = "") -> 
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Pass a folder to save the model in.")
     _check_writable(folder)
-    found = [path.name for pattern in _MODEL_FILES for path in sorted(folder.glob(pattern))]
+    patterns = *_MODEL_FILES, "*.safetensors", "checkpoint-[0-9]*"  # these would be left stale beside the new files
+    found = [path.name for pattern in patterns for path in sorted(folder.glob(pattern))]
     if found and not overwrite:
         raise ValueError(
             f"{folder} already holds a model's files, such as {found[0]}. "
@@ -52,10 +54,21 @@ def staged(folder: Path) -> Iterator[Path]:
             yield Path(scratch)
         except (OSError, SafetensorError) as error:
             raise OSError(f"The model could not be saved in {folder}: {error}. Check the free space.") from error
-        for path in [path for path in Path(scratch).rglob("*") if path.is_file()]:
-            target = folder / path.relative_to(scratch)
-            target.parent.mkdir(exist_ok=True)
-            path.replace(target)
+        files = [path.relative_to(scratch) for path in Path(scratch).rglob("*") if path.is_file()]
+        for file in files:
+            (folder / file).parent.mkdir(exist_ok=True)
+            (scratch / file).replace(folder / file)
+        if files:  # under torchrun, only one process writes
+            remove_other_weights(folder, delta=Path(DELTA_NAME) in files)
+
+
+def copy_model_files(folder: Path, destination: Path) -> None:
+    """A saved run's model, settings and TensorBoard logs, and nothing else that its folder holds."""
+    for pattern in (*_MODEL_FILES, *WHOLE_WEIGHTS, DELTA_NAME, "encoder_tokenizer/*", "runs/*/events.out.tfevents.*"):
+        for path in filter(Path.is_file, folder.glob(pattern)):
+            target = destination / path.relative_to(folder)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, target)
 
 
 def _check_writable(folder: Path) -> None:

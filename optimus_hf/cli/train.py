@@ -14,15 +14,18 @@ from ..checks import check_integer
 from ..data.grammar import Factors, all_factors
 from ..data.loading import Row
 from ..evaluation.estimates import finite
+from ..models.card import write_card
+from ..models.hub import push
 from ..models.optimus.modeling_optimus import OptimusForVAE
 from ..models.optimus.processing_optimus import OptimusProcessor
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
 from ..training.monitor import kept_step
 from ..training.recipes import Recipe
+from ..training.record import training_figures
 from ..training.trainer import VAETrainer
 from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
-from .destinations import check_model_folder, staged
+from .destinations import check_model_folder, copy_model_files, staged
 from .options import fitting_rows, read_file
 from .result import Result
 from .train_options import add_arguments, chosen_recipe, keeps_checkpoints, step_size, training_arguments
@@ -73,7 +76,10 @@ def run(args: Namespace) -> Result | None:
     trainer.add_callback(replacement)
     metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
     _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
-    metrics = {"steps": trainer.state.global_step, **metrics, **_figures_of_kept_model(trainer)}
+    metrics = {"steps": trainer.state.global_step, **metrics, **training_figures(arguments, trainer.state)}
+    if arguments.load_best_model_at_end:
+        metrics["best_step"] = kept_step(arguments, trainer.state)
+    model.config.training_run["data"] = "the built-in grammar" if args.file is None else Path(args.file).name
     if held_out_sentences is not None:
         metrics.update({name: finite(value) for name, value in trainer.evaluate().items()})
     with staged(folder) as staging:
@@ -82,8 +88,9 @@ def run(args: Namespace) -> Result | None:
     if not arguments.should_save:
         return None
     remove_checkpoints(replacement.stale if keeps_checkpoints(args) else find_checkpoints(folder))
+    write_card(folder, model.config, str(folder))
     if arguments.push_to_hub:
-        trainer.push_to_hub()
+        _push(trainer, folder)
 
     lines = [f"Saved {folder} after {metrics['steps']:,} steps."]
     if "best_step" in metrics:
@@ -98,12 +105,21 @@ def run(args: Namespace) -> Result | None:
     return Result(metrics, lines)
 
 
-def _figures_of_kept_model(trainer: VAETrainer) -> dict[str, float]:
-    step = kept_step(trainer.args, trainer.state)
-    logs = (entry for entry in reversed(trainer.state.log_history) if "nll" in entry and entry["step"] <= step)
-    last: dict[str, float] = next(logs, {})
-    figures = {name: last[name] for name in ("nll", "kl", "beta") if name in last}
-    return figures | ({"best_step": step} if trainer.args.load_best_model_at_end else {})
+def _push(trainer: Any, folder: Path) -> None:
+    """Only the model's files go up. `Trainer.push_to_hub` would publish whatever else the folder holds."""
+    arguments = trainer.args
+    try:
+        url = push(
+            trainer.hub_model_id,
+            lambda scratch: copy_model_files(folder, scratch),
+            trainer.model.config,
+            commit_message="End of training",
+            token=arguments.hub_token,
+            revision=arguments.hub_revision,
+        )
+    except OSError as error:
+        raise OSError(f"The model is saved in {folder}, but it was not pushed. {error}") from error
+    logger.info(f"Pushed {trainer.hub_model_id}: {url}")
 
 
 def _check_destination(folder: Path, args: Namespace, resume: str | None) -> list[Path]:

@@ -71,6 +71,7 @@ def training_arguments(args: Namespace, recipe: Recipe, sentences: int) -> VAETr
     if not given["output_dir"]:
         raise ValueError("--output-dir is empty. Name a folder to save the model in.")
     defaults = {"logging_steps": 25, "save_total_limit": None if keeps_checkpoints(args) else 1, **recipe.training}
+    defaults["hub_strategy"] = "end"  # the other strategies upload the whole output folder
     if "num_train_epochs" in given:
         defaults.pop("max_steps", None)
     arguments = VAETrainingArguments(**{**defaults, **given})

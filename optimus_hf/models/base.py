@@ -1,6 +1,8 @@
 """What every text VAE shares: its objective, `generate(latents=...)`, and loading and saving that lose nothing."""
 
 import os
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,11 +15,13 @@ from ..latent.objectives import vae_loss
 from ..latent.posterior import DiagonalGaussian
 from ..latent.priors import MixturePrior
 from ..latent.vectors import as_latents
+from .card import listed
+from .hub import push
 from .lora import lora_layers, merged_state_dict
 from .outputs import VAEOutput
-from .sources import check_is_vae
+from .sources import check_has_backbones, read_vae_settings, remove_other_weights
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PRIORS = ("fitted", "standard")
 
 
@@ -31,6 +35,8 @@ class TextVAEConfig(PreTrainedConfig):
     length_weighted_loss: bool = False
     sample_posterior: bool = True
     prior_components: int = 0
+    delta: bool = False
+    training_run: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -40,6 +46,8 @@ class TextVAEConfig(PreTrainedConfig):
                 f"This model was saved in format {self.format_version}, and this release reads formats up to "
                 f"{FORMAT_VERSION}. Upgrade optimus-hf."
             )
+        self.format_version = FORMAT_VERSION  # format 2 only adds fields, whose defaults describe format 1
+        check_flag("delta", self.delta)
         check_integer("latent_size", self.latent_size)
         check_integer("decode_length", self.decode_length)
         check_integer("prior_components", self.prior_components, 0)
@@ -108,18 +116,19 @@ class TextVAE(PreTrainedModel, GenerationMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a saved model, in float32 unless `dtype` is given. A folder that lacks any weight is refused."""
+        """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
         source = pretrained_model_name_or_path
         if kwargs.get("config") is None:
-            check_is_vae(source, [cls.config_class.model_type], **kwargs)
+            delta = read_vae_settings(source, [cls.config_class.model_type], **kwargs).get("delta")
+        else:
+            delta = getattr(kwargs["config"], "delta", False)
         if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
             kwargs["dtype"] = torch.float32
         wants_report = kwargs.pop("output_loading_info", False)
         accepts_mismatch = kwargs.pop("ignore_mismatched_sizes", False)
+        load = cls._from_delta if delta else super().from_pretrained
         try:
-            model, report = super().from_pretrained(
-                source, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs
-            )
+            model, report = load(source, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs)
         except (OSError, SafetensorError) as error:
             raise ValueError(f"The weights of {source} cannot be read: copy or save it again. ({error})") from error
         misshapen = [entry[0] for entry in report["mismatched_keys"]]
@@ -132,20 +141,69 @@ class TextVAE(PreTrainedModel, GenerationMixin):
             )
         return (model, report) if wants_report else model
 
+    @classmethod
+    def _from_delta(cls, source: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        raise ValueError(f"{source} is marked as a delta, but a {cls.__name__} has no pretrained backbones.")
+
+    def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
+        raise ValueError(f"A {type(self).__name__} has no pretrained backbones, so it has no delta. Save it whole.")
+
     def save_pretrained(
         self,
         save_directory: str | os.PathLike[str],
         is_main_process: bool = True,
         state_dict: dict[str, Tensor] | None = None,
         *args: Any,
+        delta: bool = False,
+        quantize: bool = False,
         **kwargs: Any,
     ) -> None:
-        """Save the model. LoRA adapters are merged into the saved weights, and stay attached in memory."""
+        """Save the model. LoRA adapters are merged into the saved weights, and stay attached in memory.
+
+        Args:
+            delta: save only what differs from the pretrained backbones, which loading then needs.
+            quantize: store a delta in 8 bits, at a quarter of the size. Outputs change slightly.
+        """
+        check_storage(delta, quantize)
         if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
             raise ValueError(f"{save_directory} is a file. Pass a folder to save the model in.")
+        if delta and (args or kwargs.get("push_to_hub") or kwargs.get("variant")):
+            raise ValueError("A delta takes none of transformers' saving options. To upload one, call push_to_hub.")
         if lora_layers(self):
             state_dict = merged_state_dict(self, self.state_dict() if state_dict is None else state_dict)
-        super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
+        self.config.delta = False  # it describes a folder, and the model in memory is always whole
+        if not delta:
+            super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
+            if is_main_process:
+                remove_other_weights(Path(save_directory), delta=False)
+        elif is_main_process:
+            self._save_delta(Path(save_directory), self.state_dict() if state_dict is None else state_dict, quantize)
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        *,
+        delta: bool = False,
+        quantize: bool = False,
+        max_shard_size: int | str | None = "50GB",
+        **options: Any,
+    ) -> Any:
+        """Upload the model and its card, without the processor. `LatentSpace.push_to_hub` uploads all three.
+
+        `delta` and `quantize` are as in `save_pretrained`, and `options` as in transformers (`private`, `token`, …).
+        """
+        if delta:
+            check_has_backbones(self.config, public=True)
+        tags = listed(self.model_tags) + listed(options.pop("tags", None))
+        save = partial(self.save_pretrained, delta=delta, quantize=quantize, max_shard_size=max_shard_size)
+        return push(repo_id, save, self.config, tags=tags, **options)
+
+
+def check_storage(delta: bool, quantize: bool) -> None:
+    check_flag("delta", delta)
+    check_flag("quantize", quantize)
+    if quantize and not delta:
+        raise ValueError("Only a delta can be quantized. Ask for both (--delta --quantize), or leave out quantize.")
 
 
 def as_trained(posterior: DiagonalGaussian, config: TextVAEConfig) -> DiagonalGaussian:

@@ -1,4 +1,4 @@
-"""Finding a model's configuration in a folder or on the Hub, with a plain message when it is not there."""
+"""Finding a model's files in a folder or on the Hub, with a plain message when they are not there."""
 
 import os
 from collections.abc import Collection
@@ -8,10 +8,16 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+DELTA_NAME = "delta.safetensors"
+WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
 
 
-def read_model_type(source: str | os.PathLike[str], **options: Any) -> str | None:
-    """The `model_type` in the `config.json` of a folder or Hub repository. Other options are ignored."""
+def read_model_type(source: str | os.PathLike[str]) -> str | None:
+    return read_settings(source).get("model_type")
+
+
+def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
+    """The `config.json` of a folder or Hub repository. Options other than the Hub's are ignored."""
     path = Path(source, options.get("subfolder") or "")
     if path.is_file():
         raise ValueError(f"{path} is a file, not a model. Pass the folder that holds config.json and the weights.")
@@ -32,13 +38,29 @@ def read_model_type(source: str | os.PathLike[str], **options: Any) -> str | Non
             f"There is no folder {os.fspath(source)!r}, and no model of that name could be fetched from the "
             "Hugging Face Hub. Check the path or id, the connection, and `hf auth login` for a private model."
         ) from error
-    return settings.get("model_type")
+    return settings
 
 
-def check_is_vae(source: str | os.PathLike[str], model_types: Collection[str], **options: Any) -> None:
-    model_type = read_model_type(source, **options)
-    if model_type not in model_types:
+def read_vae_settings(source: str | os.PathLike[str], model_types: Collection[str], **options: Any) -> dict[str, Any]:
+    settings = read_settings(source, **options)
+    if (model_type := settings.get("model_type")) not in model_types:
         raise ValueError(
             f"{source} is not a text VAE of this package: its model type is {model_type!r}. Pass a folder written by "
             "`optimus-hf train`. To build a VAE on a pretrained backbone, give it as the encoder or the decoder."
         )
+    return settings
+
+
+def check_has_backbones(config: Any, public: bool) -> None:
+    """Refuse a model that cannot be a delta, or with `public`, one whose delta nobody else could load."""
+    for role in config.sub_configs:
+        if not (name := config.backbone_source(role)["name"]):
+            raise ValueError(f"This model's {role} names no pretrained one, so it has no delta. Save it whole.")
+        if public and (os.path.isabs(name) or os.path.isdir(name)):
+            raise ValueError(f"The {role} is the folder {name}, so nobody else could load a delta. Push it whole.")
+
+
+def remove_other_weights(folder: Path, delta: bool) -> None:
+    """Delete the weights of the other kind, which saving a delta or a whole model has just left stale."""
+    for path in [path for pattern in (WHOLE_WEIGHTS if delta else [DELTA_NAME]) for path in folder.glob(pattern)]:
+        path.unlink(missing_ok=True)

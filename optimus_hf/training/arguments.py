@@ -39,6 +39,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
         "Speeds training by scoring about this many sampled tokens, not the whole vocabulary. 0 is off.",
     )
     prior_components: int = setting(10, "Gaussians in the prior that is fitted when training ends; 0 fits none.")
+    save_delta: bool = setting(False, "Save the final model as only what differs from its pretrained backbones.")
     eval_samples: int = setting(1, "Importance samples for each sentence when evaluating.")
     show_reconstructions: int = setting(3, "How many reconstructions to print at intervals during the run.")
 

@@ -45,6 +45,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
         set_prior(extract_model_from_parallel(model), None)  # it describes latents that are about to move
+        extract_model_from_parallel(model).config.training_run = None  # as does this
         self._stop_listening()
         self._learned = None
         if self._settings.beta_schedule == "learned":

@@ -34,7 +34,11 @@ _SHOULD_MATCH = (
     *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed", "sampled_softmax"),
 )
 _DATA_KEY = "train_data_fingerprint"
-_NOT_DESIGN = {"encoder", "decoder", "beta", "decode_length", "format_version", "prior_components", *_OBJECTIVE}
+_NOT_DESIGN = {
+    *("encoder", "decoder", "backbones", "beta", "decode_length", "prior_components"),
+    *("delta", "training_run", "format_version"),
+    *_OBJECTIVE,
+}
 
 
 def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:

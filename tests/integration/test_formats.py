@@ -6,13 +6,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from optimus_hf import LatentSpace, OptimusForVAE
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 from optimus_hf.models.base import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def saved(request):
+def saved(request, monkeypatch):
     folder = Path(__file__).parents[1] / "formats" / str(request.param)
+    monkeypatch.chdir(folder)  # where the deltas' backbones are
     return folder, json.loads((folder / "expected.json").read_text())
 
 
@@ -41,3 +42,11 @@ def test_a_saved_prior_has_its_recorded_values(saved):
     folder, _ = saved
     recorded = {name: torch.tensor(value) for name, value in json.loads((folder / "prior.json").read_text()).items()}
     torch.testing.assert_close(dict(OptimusForVAE.from_pretrained(folder / "with-prior").prior.state_dict()), recorded)
+
+
+@pytest.mark.parametrize("saved", range(2, FORMAT_VERSION + 1), indirect=True)
+def test_saved_deltas_give_their_recorded_outputs(saved):
+    folder, expected = saved
+    processor = OptimusProcessor.from_pretrained(folder / "model")
+    for name, recorded in (("with-prior", expected), ("quantized", expected | expected["quantized"])):
+        assert_as_recorded(LatentSpace(OptimusForVAE.from_pretrained(folder / name), processor), recorded, 1e-4)

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import logging
+from transformers.utils import cached_file, logging
 
 from ..sources import read_model_type
 
@@ -54,21 +55,42 @@ def load_config(role: str, source: str | os.PathLike[str]) -> PreTrainedConfig:
 def load_model(
     auto_class: Any, source: str | os.PathLike[str], config: PreTrainedConfig, dtype: torch.dtype, **options: Any
 ) -> PreTrainedModel:
-    """A pretrained backbone. Heads left unused are expected, so transformers' report on them is not shown."""
+    try:
+        model, missing = read_model(auto_class, source, config, dtype, **options)
+    except (OSError, SafetensorError) as error:
+        raise ValueError(f"The weights of {source} cannot be read: download or save it again. ({error})") from error
+    # RoBERTa is published without its pooler, which then trains from scratch like the latent's own layers.
+    if lacking := sorted(key for key in missing if not key.startswith("pooler.")):
+        raise ValueError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}. Use a complete checkpoint.")
+    return model
+
+
+def read_model(
+    auto_class: Any, source: str | os.PathLike[str], config: PreTrainedConfig, dtype: torch.dtype, **options: Any
+) -> tuple[PreTrainedModel, set[str]]:
+    """A backbone and the weights it lacks. Heads left unused are expected, so transformers' report is not shown."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
         model, report = auto_class.from_pretrained(
             source, config=config, dtype=dtype, output_loading_info=True, **options
         )
-    except (OSError, SafetensorError) as error:
-        raise ValueError(f"The weights of {source} cannot be read: download or save it again. ({error})") from error
     finally:
         logging.set_verbosity(verbosity)
-    # RoBERTa is published without its pooler, which then trains from scratch like the latent's own layers.
-    if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
-        raise ValueError(f"{source} lacks {len(missing)} weights, such as {missing[0]}. Use a complete checkpoint.")
-    return model
+    return model, set(report["missing_keys"])
+
+
+def describe_source(source: str | os.PathLike[str]) -> dict[str, Any]:
+    """Where a backbone that has just been loaded can be found again: a folder, or a Hub id and its commit."""
+    if os.path.isdir(source):
+        return {"name": os.path.abspath(source), "revision": None}
+    snapshot = Path(cached_file(source, "config.json", local_files_only=True)).parent
+    return {"name": os.fspath(source), "revision": snapshot.name}
+
+
+def pooler_options(config: PreTrainedConfig, pooling: str | None) -> dict[str, bool]:
+    """A pooler that is never used would crash distributed training, so it is not built."""
+    return {"add_pooling_layer": pooling == "pooler"} if ENCODERS[config.model_type].has_pooler else {}
 
 
 def encoder_positions(config: PreTrainedConfig) -> int:

@@ -34,6 +34,10 @@ class OptimusConfig(TextVAEConfig):
         beta, kl_threshold, length_weighted_loss, sample_posterior: the objective in training mode.
             `BetaScheduleCallback` sets them at every step, so a saved model records how its training ended.
         prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
+        backbones: for `"encoder"` and `"decoder"`, the `name` and `revision` that it was built from. A delta adds the
+            `fingerprint` of its weights.
+        delta: whether the folder that this was read from holds a delta.
+        training_run: the data, settings and results of the last `VAETrainer` run, for the model card.
     """
 
     model_type = "optimus"
@@ -50,6 +54,7 @@ class OptimusConfig(TextVAEConfig):
     logvar_offset: float = 0.0
     initializer_range: float = 0.02
     injection_initializer_range: float = 0.02
+    backbones: dict[str, dict[str, Any]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         self.encoder = _backbone_config("encoder", self.encoder or {"model_type": "bert"})
@@ -79,6 +84,10 @@ class OptimusConfig(TextVAEConfig):
                 f"Layer norm leaves nothing to vary in a latent of size {self.latent_size}. "
                 "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
             )
+
+    def backbone_source(self, role: str) -> dict[str, Any]:
+        """The entry of `backbones` for a role. A model in format 1 has only the name."""
+        return {"name": getattr(self, role).name_or_path, "revision": None, **(self.backbones or {}).get(role, {})}
 
     @property
     def uses_memory(self) -> bool:

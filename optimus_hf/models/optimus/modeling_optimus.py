@@ -1,6 +1,7 @@
 """Optimus: a stock encoder, a Gaussian latent, and a stock causal decoder that reads it."""
 
 import os
+from copy import deepcopy
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -19,10 +20,12 @@ from ...latent.posterior import DiagonalGaussian
 from ...latent.vectors import as_latents, check_latent_shape
 from ..base import TextVAE
 from ..posterior_head import PosteriorHead
+from ..sources import HUB_OPTIONS
 from . import backbones
 from .attention import LATENT_ATTENTION
 from .configuration_optimus import OptimusConfig
 from .decoding import Decoding, plan_decoding
+from .delta import load_delta, save_delta
 from .injection import Injection, LatentMemory
 
 
@@ -101,11 +104,33 @@ class OptimusForVAE(TextVAE):
         if len(tokenizer) > decoder_model.config.vocab_size:
             decoder_model.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
         decoder_model.config.update(backbones.boundary_ids(tokenizer))
+        config.backbones = {
+            "encoder": backbones.describe_source(encoder),
+            "decoder": backbones.describe_source(decoder),
+        }
         model = cls(config, encoder_model, decoder_model)
         for new in (model.posterior_head, model.to_memory, model.to_embedding):
             if new is not None:
                 new.to(dtype)
         return model.eval()
+
+    @classmethod
+    def _from_delta(cls, source: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        source, hub = os.fspath(source), {name: kwargs.pop(name) for name in HUB_OPTIONS if name in kwargs}
+        config = deepcopy(kwargs.pop("config", None))
+        if config is None:
+            precision = {name: kwargs.pop(name) for name in ("dtype", "torch_dtype") if name in kwargs}
+            config, kwargs = OptimusConfig.from_pretrained(source, return_unused_kwargs=True, **hub, **kwargs)
+            kwargs |= precision
+        config.delta = False
+        weights = load_delta(source, config, hub)
+        model, report = super(TextVAE, cls).from_pretrained(None, *args, config=config, state_dict=weights, **kwargs)
+        model.generation_config = kwargs.get("generation_config") or GenerationConfig.from_pretrained(source, **hub)
+        model.name_or_path = model.config.name_or_path = source
+        return model, report
+
+    def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
+        save_delta(self, weights, folder, quantize)
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -235,6 +260,9 @@ class OptimusForVAE(TextVAE):
 _NOT_SETTINGS = {
     "encoder",
     "decoder",
+    "backbones",
+    "delta",
+    "training_run",
     "format_version",
     "prior_components",
     *(field.name for field in fields(PreTrainedConfig)),
@@ -242,8 +270,7 @@ _NOT_SETTINGS = {
 
 
 def _encoder_options(config: OptimusConfig) -> dict[str, Any]:
-    has_pooler = backbones.ENCODERS[config.encoder.model_type].has_pooler
-    return {"add_pooling_layer": config.pooling == "pooler"} if has_pooler else {}
+    return backbones.pooler_options(config.encoder, config.pooling)
 
 
 def _decoder_options(config: OptimusConfig) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any
 from transformers import BatchEncoding, PreTrainedTokenizerBase, ProcessorMixin
 
 from ...checks import check_integer
+from ..hub import push
 from ..sentences import as_sentences, check_lengths
 from . import backbones
 
@@ -67,6 +68,11 @@ class OptimusProcessor(ProcessorMixin):
             if folder.is_dir() and not (folder / name).is_file():
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
         return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        """Upload the processor, and leave the repository's card alone. `options` are as in transformers."""
+        options.pop("max_shard_size", None)
+        return push(repo_id, self.save_pretrained, **options)
 
     @property
     def model_input_names(self) -> list[str]:

@@ -1,0 +1,142 @@
+"""A model's card, written from its configuration alone, so that every copy of the model can have one."""
+
+import hashlib
+import json
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from huggingface_hub import ModelCard, ModelCardData
+
+logger = logging.getLogger(__name__)
+
+CARD_NAME = "README.md"
+
+_DESIGN = ("latent_size", "injection", "pooling", "memory_slots", "mean_norm", "beta", "prior_components")
+_RESULTS = {
+    "nll": "reconstruction loss on the last training batches, in nats a sentence",
+    "kl": "KL on the last training batches, in nats a sentence",
+    "eval_bleu": "BLEU of greedy reconstructions of the evaluation set, 0–100",
+    "eval_exact_match": "share of the evaluation set reconstructed exactly",
+    "eval_reconstruction": "reconstruction loss on the evaluation set, in nats a sentence",
+    "eval_kl": "KL on the evaluation set, in nats a sentence",
+    "eval_active_units": "active latent dimensions",
+}
+_PARTS = re.compile(
+    r"\s*(?P<metadata>---\n.*?\n---(?:\n|\Z))?(?P<text>.*?)(?:<!-- .{0,80} (?P<seal>\w{12}) -->)?\s*", re.S
+)
+
+
+def write_card(folder: Path, config: Any, source: str, tags: Any = None, earlier: Path | None = None) -> None:
+    """Write the card of the model that `source`, a path or a Hub id, loads.
+
+    It replaces `earlier` (by default the folder's own) and keeps its metadata, unless someone edited its text.
+    """
+    earlier = earlier or folder / CARD_NAME
+    metadata: dict[str, Any] | None = _metadata_if_replaceable(earlier) if earlier.exists() else {}
+    if metadata is None:
+        logger.warning(f"{source} has a {CARD_NAME} with someone's own text. It is kept, and no model card is written.")
+        return
+    ours = _metadata(config)
+    all_tags = [*listed(metadata.get("tags")), *listed(ours.get("tags")), *listed(tags), "vae", "text-vae"]
+    metadata |= ours | {"tags": list(dict.fromkeys(all_tags))}
+    data = ModelCardData(**metadata, ignore_metadata_errors=True)
+    text = "\n\n".join(_sections(config, source))
+    seal = f"<!-- Saving again rewrites this card, unless its text was edited. {_seal(text)} -->"
+    folder.mkdir(parents=True, exist_ok=True)
+    ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}\n\n{seal}\n", ignore_metadata_errors=True).save(folder / CARD_NAME)
+
+
+def public_name(source: str) -> str:
+    """A Hub id, or only the last part of a path."""
+    return source if _is_hub_id(source) else os.path.basename(os.path.abspath(source))
+
+
+def listed(value: Any) -> list[str]:
+    """None, one or several values of a metadata field, each on one line."""
+    values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+    return [" ".join(str(each).split()) for each in values if each is not None]
+
+
+def _is_hub_id(source: str) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not os.path.exists(source)
+
+
+def _seal(text: str) -> str:
+    return hashlib.sha256(text.strip().encode()).hexdigest()[:12]
+
+
+def _metadata_if_replaceable(path: Path) -> dict[str, Any] | None:
+    parts: Any = _PARTS.fullmatch(path.read_text("utf-8-sig", errors="replace"))
+    if parts["text"].strip() and parts["seal"] != _seal(parts["text"]):
+        return None
+    try:
+        return dict(yaml.safe_load((parts["metadata"] or "").strip().strip("-")) or {})
+    except (yaml.YAMLError, TypeError, ValueError):  # metadata that does not parse was edited too
+        return None
+
+
+def _backbone_names(config: Any) -> dict[str, str]:
+    return {role: name for role in config.sub_configs if (name := config.backbone_source(role)["name"])}
+
+
+def _metadata(config: Any) -> dict[str, Any]:
+    metadata = {"library_name": "optimus-hf", **(config.training_run or {}).get("metadata", {})}
+    if on_hub := [name for name in _backbone_names(config).values() if _is_hub_id(name)]:
+        metadata |= {"base_model": on_hub, "base_model_relation": "finetune"}  # else the Hub takes two for a merge
+    return metadata
+
+
+def _sections(config: Any, source: str) -> Iterable[str]:
+    run = config.training_run or {}
+    yield f"# {_plain(run.get('title') or public_name(source))}"
+    yield "A text VAE: it turns sentences into points in a latent space, and points into sentences."
+    yield "## Use"
+    yield "With the `optimus_hf` package installed:"
+    yield (  # the name is a JSON string on one line, so it can end neither the Python string nor the block
+        "```python\nfrom optimus_hf import LatentSpace\n\n"
+        f"space = LatentSpace.from_pretrained({json.dumps(source, ensure_ascii=False)})\n"
+        'print(space.interpolate("A dog sleeps by the river.", "Two girls sing in the garden.", steps=5))\n```'
+    )
+    yield "## Design"
+    backbones = {role: public_name(name) for role, name in _backbone_names(config).items()}
+    yield _table("setting", backbones | {name: getattr(config, name) for name in _DESIGN if hasattr(config, name)})
+    yield "## Training"
+    if not run.get("steps"):
+        yield "No training run is recorded."
+        return
+    facts = {name: run.get(name) for name in ("data", "sentences", "steps", "continued_from")}
+    yield _table("setting", facts | run.get("settings", {}))
+    if results := {text: run["results"][name] for name, text in _RESULTS.items() if name in run.get("results", {})}:
+        yield "## Results"
+        yield _table("figure", results)
+    if run.get("collapsed"):
+        yield "**This model is collapsed:** its decoder ignores the latent."
+    yield "## Limits"
+    yield (
+        "It knows the kind of text it was trained on, and rewrites other text towards that. A reconstruction can "
+        "change names, numbers and facts. It carries the biases and the licences of its data and of the models it "
+        "started from."
+    )
+
+
+def _table(heading: str, rows: Mapping[str, Any]) -> str:
+    lines = [f"| {_plain(name)} | {_plain(_shown(value))} |" for name, value in rows.items() if value is not None]
+    return "\n".join([f"| {heading} | value |", "| --- | --- |", *lines])
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"{value:,}" if type(value) is int else str(value)
+
+
+def _plain(text: str) -> str:
+    """`text` on one line, with nothing left that Markdown or HTML would read as markup."""
+    return re.sub(
+        r"[\\`*\[\]<>&|~$#!:@]|(?<![^\W_])_|_(?![^\W_])", lambda found: f"&#{ord(found[0])};", " ".join(text.split())
+    )

@@ -1,0 +1,101 @@
+"""A model saved as only what differs from its pretrained backbones."""
+
+import os
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers.utils import cached_file
+
+from .. import differences
+from ..sources import DELTA_NAME, HUB_OPTIONS, check_has_backbones, remove_other_weights
+from . import backbones
+from .configuration_optimus import OptimusConfig
+
+_BACKBONE_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")  # a revision is the delta's own
+
+
+def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: bool) -> None:
+    config = deepcopy(model.config)
+    base: dict[str, Tensor] = {}
+    config.backbones = _sources(config)
+    for role, source in config.backbones.items():
+        pretrained = _pretrained_weights(role, source, config, {})
+        if source["revision"] is None:
+            source.update(backbones.describe_source(source["name"]))
+        source["fingerprint"] = differences.fingerprint(pretrained)
+        base |= pretrained
+    delta = differences.subtract(_untied(model, weights), base)
+    config.delta, config.architectures = True, [type(model).__name__]
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(differences.quantise(delta) if quantize else delta, folder / DELTA_NAME, {"format": "pt"})
+    config.save_pretrained(folder)
+    model.generation_config.save_pretrained(folder)
+    remove_other_weights(folder, delta=True)
+
+
+def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
+    """All the weights of the model in `source`. `options` are those of `from_pretrained`."""
+    delta = load_file(cached_file(source, DELTA_NAME, **{k: options[k] for k in HUB_OPTIONS if k in options}))
+    base: dict[str, Tensor] = {}
+    for role, backbone in _sources(config).items():
+        pretrained = _pretrained_weights(role, backbone, config, options)
+        if differences.fingerprint(pretrained) != backbone.get("fingerprint"):
+            raise ValueError(
+                f"{source} was saved over other weights than those now in {_name(backbone)}, its {role}. Restore "
+                'that backbone, or name a copy of it under "backbones" in config.json.'
+            )
+        base |= pretrained
+    try:
+        return differences.add(base, differences.dequantise(delta))
+    except (KeyError, RuntimeError) as error:
+        raise OSError(f"{DELTA_NAME} does not fit the backbones: {error}") from error
+
+
+def _sources(config: OptimusConfig) -> dict[str, dict[str, Any]]:
+    check_has_backbones(config, public=False)
+    return {role: config.backbone_source(role) for role in backbones.FAMILIES}
+
+
+def _pretrained_weights(
+    role: str, source: dict[str, Any], config: OptimusConfig, options: dict[str, Any]
+) -> dict[str, Tensor]:
+    options = {key: options[key] for key in _BACKBONE_OPTIONS if key in options} | {"revision": source["revision"]}
+    if source["revision"] and not options.get("force_download"):
+        with suppress(OSError, ValueError, SafetensorError):  # a commit never changes, so a cached one needs no network
+            return _read(role, source["name"], config, options | {"local_files_only": True})
+    try:
+        return _read(role, source["name"], config, options)
+    except (OSError, ValueError, SafetensorError) as error:
+        raise ValueError(
+            f"A delta needs its {role}, {_name(source)}, which could not be read or downloaded. Check the connection "
+            "or the folder, and `hf auth login` for a private model. To do without the backbones, run `optimus-hf "
+            f"export` on a machine that has them. ({str(error).strip().splitlines()[0][:300]})"
+        ) from error
+
+
+def _read(role: str, name: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
+    if os.path.isabs(name) and not os.path.isdir(name):
+        raise FileNotFoundError("There is no such folder.")
+    own_config = AutoConfig.from_pretrained(name, trust_remote_code=False, **options)
+    backbones.check_supported(role, own_config.model_type)
+    if role == "encoder":
+        auto_class, options = AutoModel, options | backbones.pooler_options(own_config, config.pooling)
+    else:
+        auto_class = AutoModelForCausalLM
+    model, missing = backbones.read_model(auto_class, name, own_config, torch.float32, **options)
+    return {f"{role}.{key}": value for key, value in _untied(model, model.state_dict()).items() if key not in missing}
+
+
+def _untied(model: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {key: value for key, value in weights.items() if key not in model.all_tied_weights_keys}
+
+
+def _name(source: dict[str, Any]) -> str:
+    return source["name"] + (f" at revision {source['revision'][:7]}" if source["revision"] else "")

@@ -1,0 +1,79 @@
+"""What a finished run leaves in `config.training_run`, for the model card."""
+
+import math
+from typing import Any
+
+from transformers.trainer_utils import has_length
+
+from ..models.card import listed, public_name
+from .callbacks import BetaScheduleCallback
+from .monitor import kept_step
+
+_SETTINGS = (
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "world_size", "seed", "bf16"),
+    *("learning_rate", "new_weights_learning_rate", "lr_scheduler_type"),
+    *("encoder_tuning", "decoder_tuning", "freeze_embeddings", "sampled_softmax"),
+)
+
+
+def describe_run(trainer: Any, collapsed: bool) -> dict[str, Any]:
+    dataset, start = trainer.train_dataset, trainer.model.name_or_path
+    return {
+        "data": getattr(getattr(dataset, "info", None), "dataset_name", None),
+        "sentences": len(dataset) if has_length(dataset) else None,
+        "steps": kept_step(trainer.args, trainer.state),
+        "continued_from": public_name(str(start)) if start else None,
+        "settings": _settings(trainer),
+        "results": results_of(trainer.args, trainer.state),
+        "collapsed": collapsed,
+    }
+
+
+def amend_run(run: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """`run` with what the arguments of `Trainer.create_model_card` add to it."""
+    run = dict(run or {})
+    for argument, key in (("model_name", "title"), ("finetuned_from", "continued_from"), ("dataset", "data")):
+        if given.get(argument):
+            run[key] = ", ".join(listed(given[argument]))
+    for argument, key in (("language", "language"), ("tags", "tags"), ("dataset_tags", "datasets")):
+        if given.get(argument):
+            run["metadata"] = {**run.get("metadata", {}), key: listed(given[argument])}
+    if given.get("license"):
+        run["metadata"] = {**run.get("metadata", {}), "license": given["license"]}
+    return run
+
+
+def training_figures(args: Any, state: Any) -> dict[str, float]:
+    """The last logged terms of the loss, up to the step whose weights were kept."""
+    step = kept_step(args, state)
+    logs = (entry for entry in reversed(state.log_history) if "nll" in entry and entry["step"] <= step)
+    last: dict[str, float] = next(logs, {})
+    return {name: last[name] for name in ("nll", "kl", "beta") if name in last}
+
+
+def results_of(args: Any, state: Any) -> dict[str, float]:
+    """Those terms, and the latest evaluation of the kept weights."""
+    results, ended = training_figures(args, state), False
+    for entry in state.log_history:
+        ended = ended or "train_loss" in entry
+        if "eval_loss" in entry and (ended or entry["step"] == kept_step(args, state)):
+            results |= {name: value for name, value in entry.items() if name.startswith("eval_")}
+    return {
+        name: float(value)
+        for name, value in results.items()
+        if isinstance(value, int | float) and math.isfinite(value) and not name.endswith(("time", "_per_second"))
+    }
+
+
+def _settings(trainer: Any) -> dict[str, Any]:
+    """A fixed list, since the arguments also hold paths and a token."""
+    args = trainer.args
+    settings = {name: getattr(args, name) for name in _SETTINGS}
+    if "lora" in (args.encoder_tuning, args.decoder_tuning):
+        settings["lora_rank"] = args.lora_rank
+    for callback in trainer.callback_handler.callbacks:
+        if isinstance(callback, BetaScheduleCallback):  # its own settings come before the arguments'
+            settings |= {
+                name: getattr(callback._settings, name) for name in ("beta_schedule", "beta_max", "kl_threshold")
+            }
+    return {name: getattr(value, "value", value) for name, value in settings.items()}

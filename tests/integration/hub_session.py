@@ -1,0 +1,72 @@
+"""What test_hub.py runs against its mock Hub. The two halves are two processes, with no cache in common."""
+
+import contextlib
+import io
+import json
+import sys
+from pathlib import Path
+
+from huggingface_hub import HfApi, ModelCard
+from transformers import AutoModel, AutoProcessor
+
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
+from optimus_hf.cli import main
+
+SENTENCES = ["A dog sleeps by the river.", "Two girls sing.", "A pilot will dance on the beach."]
+BACKBONES = "maker/encoder", "maker/decoder"
+
+
+def outputs(space):
+    means = space.encode(SENTENCES)
+    short = {"max_new_tokens": 6}
+    return {"means": means.tolist(), "text": space.decode(means, **short) + space.sample(3, seed=0, **short)}
+
+
+def command(*argv):
+    with contextlib.redirect_stderr(io.StringIO()) as error:
+        return main(argv), error.getvalue()
+
+
+def push():
+    model = OptimusForVAE.from_encoder_decoder_pretrained(*BACKBONES, latent_size=8)
+    processor = OptimusProcessor.from_encoder_decoder_pretrained(*BACKBONES)
+    settings = {"max_steps": 3, "decoder_tuning": "lora", "learning_rate": 1e-2, "save_strategy": "no"}
+    arguments = VAETrainingArguments("by-trainer", push_to_hub=True, use_cpu=True, bf16=False, **settings)
+    trainer = VAETrainer(model, arguments, train_dataset=SENTENCES, processing_class=processor)
+    trainer.train()
+    trainer.push_to_hub(license="mit", dataset_tags="maker/corpus")
+    space = LatentSpace(model, processor)
+    space.push_to_hub("me/whole", private=True)
+    space.push_to_hub("delta", delta=True)
+    space.push_to_hub("me/was-whole")
+    space.push_to_hub("me/was-whole", delta=True)
+    processor.push_to_hub("me/in-parts")
+    model.push_to_hub("me/in-parts", tags=["mine"])
+    HfApi().upload_file(path_or_fileobj=b"My own words.", path_in_repo="README.md", repo_id="me/edited")
+    space.push_to_hub("me/edited")
+    report = {"outputs": outputs(space)}
+
+    Path("out").mkdir()
+    Path("out/private.txt").write_text("\n".join(SENTENCES))
+    train = "train", "out/private.txt", "--model", "me/delta", "--max-steps", "2", "--push-to-hub", "--save-delta"
+    report["bad_token"] = command(*train, "--output-dir", "refused", "--hub-token", "hf_wrong")
+    report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command")
+    report["command_outputs"] = outputs(LatentSpace.from_pretrained("out"))
+    return report
+
+
+def load():
+    names = "by-trainer", "whole", "delta", "was-whole", "in-parts", "edited", "by-command"
+    report = {name: outputs(LatentSpace.from_pretrained(f"me/{name}")) for name in names}
+    report["auto"] = outputs(
+        LatentSpace(AutoModel.from_pretrained("me/delta"), AutoProcessor.from_pretrained("me/delta"))
+    )
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(ModelCard.load("me/delta").text.split("```python")[1].split("```")[0], {})
+    report["snippet"] = printed.getvalue()
+    report["no_backbone"] = command("sample", "--model", "me/orphan")
+    return report
+
+
+if __name__ == "__main__":
+    Path(sys.argv[2]).write_text(json.dumps({"push": push, "load": load}[sys.argv[1]]()))

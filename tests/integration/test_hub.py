@@ -1,0 +1,109 @@
+"""Push, then load by id on a machine that has nothing cached."""
+
+import ast
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from mock_hub import TOKEN, MockHub
+from tiny import save_backbone
+
+from optimus_hf.models.hub import HTTPError, hub_errors
+
+
+@pytest.fixture(scope="module")
+def session(backbone, tmp_path_factory):
+    def run(half):
+        folder = tmp_path_factory.mktemp(half)
+        argv = sys.executable, Path(__file__).with_name("hub_session.py"), half, "report.json"
+        subprocess.run(argv, cwd=folder, env=hub.environment(folder / "home"), check=True)
+        return json.loads((folder / "report.json").read_text())
+
+    with MockHub() as hub:
+        revisions = [hub.publish(f"maker/{role}", backbone(family)) for role, family in FAMILIES.items()]
+        hub.commit("me/edited", {})
+        pushed = run("push")
+        # The decoder's maker moves on, and one delta's encoder is taken down.
+        hub.publish("maker/decoder", save_backbone("gpt2", tmp_path_factory.mktemp("newer"), hidden_size=16))
+        delta = hub.files("me/delta")
+        hub.commit("me/orphan", {**delta, "config.json": delta["config.json"].replace(b"maker/enc", b"gone/enc")})
+        yield hub, revisions, pushed, run("load")
+        hub.shutdown()
+
+
+FAMILIES = {"encoder": "bert", "decoder": "gpt2"}
+
+
+def card(hub, name):
+    return ModelCard(hub.files(f"me/{name}")["README.md"].decode())
+
+
+@pytest.mark.parametrize(
+    "name", ["by-trainer", "whole", "delta", "was-whole", "in-parts", "edited", "auto", "by-command"]
+)
+def test_what_was_pushed_gives_the_same_outputs(session, name):
+    _, _, pushed, loaded = session
+    expected = pushed["command_outputs" if name == "by-command" else "outputs"]
+    assert loaded[name]["text"] == expected["text"]
+    torch.testing.assert_close(loaded[name]["means"], expected["means"], atol=1e-5, rtol=0)
+
+
+def test_a_delta_pins_its_backbones(session):
+    hub, revisions, _, _ = session
+    recorded = json.loads(hub.files("me/delta")["config.json"])["backbones"]
+    assert [(recorded[role]["name"], recorded[role]["revision"]) for role in FAMILIES] == [
+        (f"maker/{role}", revision) for role, revision in zip(FAMILIES, revisions, strict=True)
+    ]
+    assert "model.safetensors" not in hub.files("me/delta")
+
+
+def test_a_space_goes_up_in_one_commit(session):
+    hub = session[0]
+    assert len(hub.commits["me/whole"]) == 2  # the first is the empty repository
+    assert (hub.private["me/whole"], hub.private["me/delta"]) == (True, False)
+
+
+def test_cards_name_their_repository_and_their_snippet_runs(session):
+    hub, _, _, loaded = session
+    for name in ("by-trainer", "whole", "delta", "in-parts", "by-command"):
+        assert f'from_pretrained("me/{name}")' in card(hub, name).text
+        assert card(hub, name).data.base_model == ["maker/encoder", "maker/decoder"]
+    assert (card(hub, "by-trainer").data.license, card(hub, "by-trainer").data.datasets) == ("mit", ["maker/corpus"])
+    assert "mine" in card(hub, "in-parts").data.tags
+    assert "| continued_from | me/delta |" in card(hub, "by-command").text
+    assert len(ast.literal_eval(loaded["snippet"])) == 5
+    assert hub.files("me/edited")["README.md"] == b"My own words."
+
+
+def test_the_command_pushes_only_the_model(session):
+    hub, _, pushed, _ = session
+    assert pushed["train"][0] == 0
+    files = hub.files("me/by-command")
+    assert {"delta.safetensors", "trainer_state.json"} <= files.keys() and "private.txt" not in files
+    assert not any(TOKEN.encode() in content for history in hub.commits.values() for content in history[-1][1].values())
+
+
+def test_a_bad_token_is_refused_before_training(session):
+    status, error = session[2]["bad_token"]
+    assert status == 2 and "hf auth login" in error and "Step " not in error
+
+
+def test_a_backbone_that_cannot_be_downloaded_is_named(session):
+    status, error = session[3]["no_backbone"]
+    assert status == 2 and "its encoder, gone/encoder at revision" in error
+
+
+def test_a_delta_over_local_folders_is_not_pushed(space, monkeypatch):
+    monkeypatch.setattr("optimus_hf.models.hub.HfApi", None)
+    for pushing in (space, space.model):
+        with pytest.raises(ValueError, match="nobody else could load"):
+            pushing.push_to_hub("me/local", delta=True)
+
+
+def test_a_failed_connection_is_an_os_error():
+    with pytest.raises(ConnectionError, match="could not be reached to push me/model"), hub_errors("me/model"):
+        raise HTTPError("refused")
