@@ -12,6 +12,7 @@ from .models.auto import OptimusConfig, OptimusForVAE, OptimusProcessor
 from .space import LatentSpace
 
 if TYPE_CHECKING:
+    from .demo.server import launch_demo
     from .evaluation.prior_fitting import fit_prior
     from .evaluation.probes import evaluate_latent_space
     from .evaluation.report import evaluate_vae
@@ -41,6 +42,7 @@ __all__ = [
     "fit_prior",
     "get_recipe",
     "interpolate",
+    "launch_demo",
     "plot_kl_per_dimension",
     "plot_latent_map",
     "plot_training",
@@ -56,6 +58,7 @@ _LAZY = {
     "evaluate_vae": ".evaluation.report",
     "fit_prior": ".evaluation.prior_fitting",
     "get_recipe": ".training.recipes",
+    "launch_demo": ".demo.server",
     "plot_kl_per_dimension": ".plots.dimensions",
     "plot_latent_map": ".plots.latent_map",
     "plot_training": ".plots.curves",

@@ -23,6 +23,7 @@ COMMANDS = {
     "analogy": "A is to B as C is to what?",
     "sample": "write new sentences",
     "plot": "draw training curves, KL per dimension, or a map of sentences",
+    "demo": "serve a web page for trying a model",
     "export": "copy a model as a small delta, or as a whole folder that loads offline",
     "convert": "convert a checkpoint of the original Optimus code",
 }

@@ -23,20 +23,14 @@ def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: s
     """`latents` (`[n, latent]`) projected by `"tsne"` or `"pca"`. The nine commonest labels get a colour each."""
     check_choice("method", method, METHODS)
     check_seed(seed)
-    vectors = as_tensor(latents, "latents").detach().cpu().float().numpy()
-    if vectors.ndim != 2 or not 3 <= len(vectors) <= MAX_POINTS or vectors.shape[1] < 2:
-        raise ValueError(
-            f"A map needs 3 to {MAX_POINTS:,} latents of two or more dimensions; got shape {list(vectors.shape)}."
-        )
-    if (vectors == vectors[0]).all():
-        raise ValueError("All the latents are the same, so there is nothing to map. Pass different sentences.")
+    vectors = mappable(latents)
     names = [None] * len(vectors) if labels is None else [_name_of(label) for label in labels]
     if len(names) != len(vectors):
         raise ValueError(f"Got {len(names)} labels for {len(vectors)} latents. Pass one each.")
 
     figure = Figure(figsize=(7.5, 6), layout="constrained")
     axis = figure.subplots()
-    points, axis_names = _project(vectors, method, seed)
+    points, axis_names = project(vectors, method, seed)
     coloured = sorted((name for name, _ in Counter(filter(None, names)).most_common(len(_COLOURS))), key=_natural)
     colour_of: dict[str | None, str] = dict(zip(coloured, _COLOURS, strict=False))
     colours = [colour_of.get(name, "C7" if coloured else "C0") for name in names]
@@ -51,6 +45,17 @@ def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: s
     return figure
 
 
+def mappable(latents: Any) -> np.ndarray:
+    vectors = as_tensor(latents, "latents").detach().cpu().float().numpy()
+    if vectors.ndim != 2 or not 3 <= len(vectors) <= MAX_POINTS or vectors.shape[1] < 2:
+        raise ValueError(
+            f"A map needs 3 to {MAX_POINTS:,} latents of two or more dimensions; got shape {list(vectors.shape)}."
+        )
+    if (vectors == vectors[0]).all():
+        raise ValueError("All the latents are the same, so there is nothing to map. Pass different sentences.")
+    return vectors
+
+
 def _name_of(label: Any) -> str | None:
     return None if label is None else str(label.item() if hasattr(label, "item") else label)
 
@@ -60,7 +65,7 @@ def _natural(name: str) -> list[tuple[int, str]]:
     return [(len(part) * part.isdecimal(), part) for part in re.split(r"(\d+)", name)]
 
 
-def _project(vectors: np.ndarray, method: str, seed: int) -> tuple[np.ndarray, list[str]]:
+def project(vectors: np.ndarray, method: str, seed: int) -> tuple[np.ndarray, list[str]]:
     from sklearn.decomposition import PCA
     from sklearn.manifold import TSNE
 

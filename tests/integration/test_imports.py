@@ -14,6 +14,7 @@ ORDER = [
     ["space"],
     ["evaluation"],
     ["training", "plots"],
+    ["demo"],
     ["cli"],
 ]
 RANK = {part: rank for rank, parts in enumerate(ORDER) for part in parts}
