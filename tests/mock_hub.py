@@ -19,6 +19,7 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits = {}  # repository -> [(sha, {path: bytes})]
         self.private = {}
+        self.requests = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def environment(self, home):
@@ -50,6 +51,7 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def reply(self, body, status=200, **headers):
+        self.server.requests.append(self.path)
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {**headers, "Content_Length": len(body)}.items():

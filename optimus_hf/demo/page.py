@@ -89,7 +89,7 @@ def _sample(actions: Actions) -> None:
 def _map(actions: Actions) -> None:
     text = gr.Textbox(_MAPPED, label="Sentences to map", info="One a line.", lines=5)
     button = gr.Button("Draw the map", variant="primary")
-    _connect([button.click], actions.map, [text], gr.Plot(label="The two directions of most variance", format="png"))
+    _connect([button.click], actions.map, [text], gr.Plot(label="Map", show_label=False, format="png"))
 
 
 def _result(label: str, lines: int = 1) -> gr.Textbox:

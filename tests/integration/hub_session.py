@@ -64,6 +64,8 @@ def load():
     with contextlib.redirect_stdout(io.StringIO()) as printed:
         exec(ModelCard.load("me/delta").text.split("```python")[1].split("```")[0], {})
     report["snippet"] = printed.getvalue()
+    HfApi().repo_exists("all/cached")  # marks this point in the Hub's log
+    LatentSpace.from_pretrained("me/delta")
     report["no_backbone"] = command("sample", "--model", "me/orphan")
     return report
 

@@ -61,6 +61,12 @@ def test_a_delta_pins_its_backbones(session):
     assert "model.safetensors" not in hub.files("me/delta")
 
 
+def test_cached_backbones_need_no_request(session):
+    before, _, after = " ".join(session[0].requests).partition("all/cached")
+    assert "maker/encoder" in before and "me/delta" in after
+    assert "maker/encoder" not in after and "maker/decoder" not in after
+
+
 def test_a_space_goes_up_in_one_commit(session):
     hub = session[0]
     assert len(hub.commits["me/whole"]) == 2  # the first is the empty repository

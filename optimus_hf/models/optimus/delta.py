@@ -68,8 +68,11 @@ def _pretrained_weights(
 ) -> dict[str, Tensor]:
     options = {key: options[key] for key in _BACKBONE_OPTIONS if key in options} | {"revision": source["revision"]}
     if source["revision"] and not options.get("force_download"):
-        with suppress(OSError, ValueError, SafetensorError):  # a commit never changes, so a cached one needs no network
-            return _read(role, source["name"], config, options | {"local_files_only": True})
+        # A commit never changes, so a cached one needs no network. It is read as a folder, because given an id the
+        # Auto classes ask the Hub for an adapter even with local_files_only.
+        with suppress(OSError, ValueError, SafetensorError):
+            cached = cached_file(source["name"], "config.json", **options | {"local_files_only": True})
+            return _read(role, os.path.dirname(cached), config, {})
     try:
         return _read(role, source["name"], config, options)
     except (OSError, ValueError, SafetensorError) as error:
