@@ -6,6 +6,7 @@ from pathlib import Path
 from ..checkpoints.loading import load_pretrained
 from ..models.base import check_storage
 from ..models.card import write_card
+from ..models.sources import check_is_no_backbone
 from .destinations import check_model_folder, staged
 from .result import Result
 
@@ -27,6 +28,8 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"{destination} is the model itself. Choose a new folder for DST.")
     check_model_folder(destination, args.overwrite)
     model, processor = load_pretrained(args.model, device="cpu")
+    if args.delta:
+        check_is_no_backbone(model.config, destination)
     with staged(destination) as staging:
         model.save_pretrained(staging, delta=args.delta, quantize=args.quantize)
         processor.save_pretrained(staging)

@@ -145,8 +145,12 @@ class TextVAE(PreTrainedModel, GenerationMixin):
     def _from_delta(cls, source: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         raise ValueError(f"{source} is marked as a delta, but a {cls.__name__} has no pretrained backbones.")
 
-    def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
+    def _check_delta(self, folder: Path) -> None:
+        """Raise whatever saving a delta in `folder` would."""
         raise ValueError(f"A {type(self).__name__} has no pretrained backbones, so it has no delta. Save it whole.")
+
+    def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
+        self._check_delta(folder)
 
     def save_pretrained(
         self,

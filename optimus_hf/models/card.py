@@ -51,6 +51,10 @@ def write_card(folder: Path, config: Any, source: str, tags: Any = None, earlier
     ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}\n\n{seal}\n", ignore_metadata_errors=True).save(folder / CARD_NAME)
 
 
+def is_edited(path: Path) -> bool:
+    return _metadata_if_replaceable(path) is None
+
+
 def public_name(source: str) -> str:
     """A Hub id, or only the last part of a path."""
     return source if _is_hub_id(source) else os.path.basename(os.path.abspath(source))
@@ -74,10 +78,14 @@ def _metadata_if_replaceable(path: Path) -> dict[str, Any] | None:
     parts: Any = _PARTS.fullmatch(path.read_text("utf-8-sig", errors="replace"))
     if parts["text"].strip() and parts["seal"] != _seal(parts["text"]):
         return None
-    try:
-        return dict(yaml.safe_load((parts["metadata"] or "").strip().strip("-")) or {})
-    except (yaml.YAMLError, TypeError, ValueError):  # metadata that does not parse was edited too
+    # Metadata that could not be written back, because it has comments or does not parse, counts as edited text.
+    if re.search(r"\s#", parts["metadata"] or ""):
         return None
+    try:
+        metadata = ModelCard(parts["metadata"] + "\n").data.to_dict() if parts["metadata"] else {}
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        return None
+    return {key: value for key, value in metadata.items() if key not in ("base_model", "base_model_relation")}
 
 
 def _backbone_names(config: Any) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Uploading to the Hugging Face Hub: one commit, holding only what was saved for it."""
 
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from huggingface_hub import CommitInfo, HfApi
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HTTPError  # the last is its HTTP library's
 
-from .card import CARD_NAME, write_card
+from .card import CARD_NAME, is_edited, write_card
 
 
 def push(
@@ -44,6 +45,14 @@ def push(
                 revision=revision,
                 create_pr=create_pr,
             )
+
+
+def adopt_card(repo_id: str, folder: Path, token: bool | str | None, revision: str | None) -> None:
+    """Before `folder` is uploaded as it is, give it the Hub's card, if that would otherwise lose something."""
+    with hub_errors(repo_id):
+        theirs, ours = _card_on_hub(HfApi(token=token), repo_id, revision), folder / CARD_NAME
+    if theirs and (not ours.exists() or (is_edited(theirs) and not is_edited(ours))):
+        shutil.copyfile(theirs, ours)
 
 
 @contextmanager

@@ -60,6 +60,12 @@ def check_has_backbones(config: Any, public: bool) -> None:
             raise ValueError(f"The {role} is the folder {name}, so nobody else could load a delta. Push it whole.")
 
 
+def check_is_no_backbone(config: Any, folder: Path) -> None:
+    for role in config.sub_configs:
+        if os.path.isdir(name := config.backbone_source(role)["name"]) and folder.is_dir() and folder.samefile(name):
+            raise ValueError(f"{folder} holds the {role} that a delta needs, and would lose it. Choose another folder.")
+
+
 def remove_other_weights(folder: Path, delta: bool) -> None:
     """Delete the weights of the other kind, which saving a delta or a whole model has just left stale."""
     for path in [path for pattern in (WHOLE_WEIGHTS if delta else [DELTA_NAME]) for path in folder.glob(pattern)]:

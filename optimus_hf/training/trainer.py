@@ -3,7 +3,6 @@
 import logging
 import math
 from contextlib import nullcontext
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 from torch.utils.data import Sampler
-from transformers import ProgressCallback, Trainer
+from transformers import ProgressCallback
 from transformers.trainer_utils import EvalLoopOutput, has_length
 
 from ..checks import check_choice
@@ -24,16 +23,14 @@ from ..kernels.heap import KeptHeap, small_kernel_caches
 from ..kernels.sampled_softmax import SampledSoftmax
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
-from ..models.card import write_card
-from ..models.hub import hub_errors
 from ..models.lora import lora_layers, merge_lora
-from ..models.sources import check_has_backbones
 from ..space import LatentSpace
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
 from .long_batches import LongBatches
 from .monitor import PROBE_SENTENCES, LatentMonitor
-from .record import amend_run, describe_run, results_of
+from .publishing import PublishingTrainer
+from .record import describe_run, results_of
 from .resuming import check_resumable, load_adapters, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
@@ -58,7 +55,7 @@ _MIN_PRIOR_SENTENCES = 256
 _SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the exact loss, against the sample's bias.
 
 
-class VAETrainer(Trainer):
+class VAETrainer(PublishingTrainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
     A dataset has a `"text"` column, or is a list of strings. The logs carry `loss`, `nll`, `kl` (before any threshold)
@@ -84,8 +81,6 @@ class VAETrainer(Trainer):
                 "encoder_tuning, decoder_tuning and freeze_embeddings take effect in train(), too late for model_init "
                 "or a ready-made optimizer. Pass model= and optimizer_cls_and_kwargs=, or freeze the weights yourself."
             )
-        if args.save_delta:
-            check_has_backbones(self.model.config, public=args.push_to_hub)
         if self.processing_class is not None:
             check_processor_matches(self.model, self.processing_class)
         self._reads_text = (rest[0] if rest else kwargs.get("data_collator")) is None
@@ -104,7 +99,7 @@ class VAETrainer(Trainer):
         self._softmax: SampledSoftmax | None = None
         self._heap = KeptHeap()
         self._step_sentences = 0
-        self._running = self._finished = False
+        self._finished = False
         self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
 
     def add_callback(self, callback: Any) -> None:
@@ -329,35 +324,11 @@ class VAETrainer(Trainer):
             "Lower learning_rate and new_weights_learning_rate, or turn off fp16."
         )
 
-    # Saving
-
-    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Save the model, its processor, the run's settings and a model card."""
-        super().save_model(output_dir, _internal_call)
-        if self.args.should_save and not _internal_call and not (self.args.push_to_hub and output_dir is None):
-            folder = output_dir or self.args.output_dir
-            write_card(Path(folder), self.model.config, str(folder))
-
-    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """Write the card in `output_dir`. Of the stock arguments, `tasks` and `dataset_args` are not used."""
-        given = signature(super().create_model_card).bind(*args, **kwargs).arguments
-        self.model.config.training_run = amend_run(self.model.config.training_run, given) or None
-        if self.is_world_process_zero():
-            folder = self.args.output_dir
-            write_card(Path(folder), self.model.config, self.hub_model_id or str(folder))
-
-    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
-        with hub_errors(self.args.hub_model_id or Path(self.args.output_dir).absolute().name):
-            super().init_hf_repo(*args, **kwargs)
+    # Checkpoints
 
     def _save(self, output_dir: str | None = None, state_dict: dict[str, Tensor] | None = None) -> None:
         self._check_weights()
-        if self.args.save_delta and not self._running:  # a checkpoint is whole, so that resuming is exact
-            self.model.save_pretrained(output_dir or self.args.output_dir, state_dict=state_dict, delta=True)
-            if self.processing_class is not None:
-                self.processing_class.save_pretrained(output_dir or self.args.output_dir)
-        else:
-            super()._save(output_dir, state_dict)
+        super()._save(output_dir, state_dict)
         if self.args.should_save:
             save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args, self._lengths)
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import sys
 from pathlib import Path
 
@@ -44,13 +45,16 @@ def push():
     model.push_to_hub("me/in-parts", tags=["mine"])
     HfApi().upload_file(path_or_fileobj=b"My own words.", path_in_repo="README.md", repo_id="me/edited")
     space.push_to_hub("me/edited")
+    arguments = VAETrainingArguments("edited", use_cpu=True, bf16=False)
+    VAETrainer(model, arguments, processing_class=processor).push_to_hub()
     report = {"outputs": outputs(space)}
 
     Path("out").mkdir()
     Path("out/private.txt").write_text("\n".join(SENTENCES))
     train = "train", "out/private.txt", "--model", "me/delta", "--max-steps", "2", "--push-to-hub", "--save-delta"
+    token = "--hub-token", os.environ["HF_TOKEN"]
     report["bad_token"] = command(*train, "--output-dir", "refused", "--hub-token", "hf_wrong")
-    report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command")
+    report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command", *token)
     report["command_outputs"] = outputs(LatentSpace.from_pretrained("out"))
     return report
 

@@ -79,6 +79,7 @@ def test_cards_name_their_repository_and_their_snippet_runs(session):
         assert f'from_pretrained("me/{name}")' in card(hub, name).text
         assert card(hub, name).data.base_model == ["maker/encoder", "maker/decoder"]
     assert (card(hub, "by-trainer").data.license, card(hub, "by-trainer").data.datasets) == ("mit", ["maker/corpus"])
+    assert card(hub, "whole").data.license == "mit" and b'"mit"' in hub.files("me/by-trainer")["config.json"]
     assert "mine" in card(hub, "in-parts").data.tags
     assert "| continued_from | me/delta |" in card(hub, "by-command").text
     assert len(ast.literal_eval(loaded["snippet"])) == 5
@@ -103,7 +104,10 @@ def test_a_backbone_that_cannot_be_downloaded_is_named(session):
     assert status == 2 and "its encoder, gone/encoder at revision" in error
 
 
-def test_a_delta_over_local_folders_is_not_pushed(space, monkeypatch):
+def test_a_delta_over_local_folders_is_not_pushed(space, make_trainer, monkeypatch):
+    monkeypatch.setattr("transformers.Trainer.init_hf_repo", None)
+    with pytest.raises(ValueError, match="nobody else could load"):
+        make_trainer(space.model, space.processor, save_delta=True, push_to_hub=True)
     monkeypatch.setattr("optimus_hf.models.hub.HfApi", None)
     for pushing in (space, space.model):
         with pytest.raises(ValueError, match="nobody else could load"):

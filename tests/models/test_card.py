@@ -8,6 +8,7 @@ from markdown_it import MarkdownIt
 from tiny import SENTENCES
 
 from optimus_hf import BetaScheduleCallback, LatentSpace
+from optimus_hf.models.card import write_card
 
 
 def table(folder):
@@ -84,9 +85,29 @@ def test_text_that_someone_wrote_is_kept(cli, trained, space, tmp_path, edit):
 
 
 def test_metadata_that_someone_added_is_kept(space, tmp_path):
-    (tmp_path / "README.md").write_bytes(b"\xef\xbb\xbf---\r\nlicense: mit\r\ntags: mine\r\n---\r\n")
+    (tmp_path / "README.md").write_bytes(
+        b"\xef\xbb\xbf---\r\nlicense: mit\r\ntags: mine\r\nbase_model: old/one\r\n---\r\n"
+    )
     for _ in range(2):
         space.save_pretrained(tmp_path)
         card = ModelCard.load(tmp_path / "README.md")
         assert (card.data.license, card.data.tags) == ("mit", ["mine", "vae", "text-vae"])
-        assert "## Use" in card.text
+        assert "## Use" in card.text and card.data.base_model is None
+
+
+@pytest.mark.parametrize(
+    "line", ["2024: x", "eval_results: 3", "model-index: [{name: x}]", "a: b  # why", "a: [", "- a"]
+)
+def test_metadata_that_cannot_be_written_back_is_left_alone(space, tmp_path, line):
+    (tmp_path / "README.md").write_text(theirs := f"---\n{line}\n---\n")
+    write_card(tmp_path, space.model.config, "my-vae")
+    assert (tmp_path / "README.md").read_text() == theirs
+
+
+def test_a_licence_added_after_saving_reaches_copies(build, make_trainer, cli, tmp_path):
+    trainer = make_trainer(*build(), save_delta=True)
+    trainer.train()
+    trainer.save_model()
+    trainer.create_model_card(license="cc-by-sa-4.0")
+    assert cli("export", tmp_path / "copy", "--model", tmp_path / "run")[0] == 0
+    assert ModelCard.load(tmp_path / "copy/README.md").data.license == "cc-by-sa-4.0"

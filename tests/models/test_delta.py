@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from functools import partial
 
 import pytest
 import torch
@@ -8,7 +9,7 @@ from safetensors.torch import load_file, save_file
 from tiny import SENTENCES, assert_same_weights
 from transformers import AutoModel
 
-from optimus_hf import LatentSpace, OptimusConfig, OptimusForVAE
+from optimus_hf import LatentSpace, OptimusConfig, OptimusForVAE, OptimusProcessor
 from optimus_hf.models import differences
 
 LORA = {"encoder_tuning": "lora", "decoder_tuning": "lora", "lora_rank": 2, "learning_rate": 1e-2}
@@ -183,3 +184,39 @@ def test_a_model_in_format_1_has_a_delta(trained, space, tmp_path):
     OptimusForVAE.from_pretrained(folder).save_pretrained(tmp_path / "delta", delta=True)
     assert json.loads((tmp_path / "delta/config.json").read_text())["format_version"] == 2
     assert_same_weights(OptimusForVAE.from_pretrained(tmp_path / "delta"), space.model, atol=1e-6)
+
+
+@pytest.fixture
+def own_decoder(backbone, tmp_path):
+    """A model and its processor, over a decoder's folder that the test may damage."""
+    names = backbone("bert"), shutil.copytree(backbone("gpt2"), tmp_path / "decoder")
+    return [kind.from_encoder_decoder_pretrained(*names) for kind in (OptimusForVAE, OptimusProcessor)]
+
+
+def test_a_delta_never_replaces_its_backbone(own_decoder, make_trainer, cli, tmp_path):
+    decoder, space = tmp_path / "decoder", LatentSpace(*own_decoder)
+    before = {path: path.read_bytes() for path in decoder.iterdir()}
+    space.save_pretrained(tmp_path / "whole")
+    for command in (["export", decoder, "--delta"], ["train", "--output-dir", decoder, "--save-delta"]):
+        status, _, error = cli(*command, "--model", tmp_path / "whole", "--overwrite")
+        assert status == 2 and "holds the decoder" in error
+    for save in (partial(space.save_pretrained, delta=True), make_trainer(*own_decoder, save_delta=True).save_model):
+        with pytest.raises(ValueError, match="holds the decoder"):
+            save(decoder)
+    assert {path: path.read_bytes() for path in decoder.iterdir()} == before
+
+
+def test_a_lost_backbone_costs_no_training(own_decoder, make_trainer, tmp_path, caplog):
+    trainer = make_trainer(*own_decoder, save_delta=True)
+    trainer.train()
+    (tmp_path / "decoder").rename(tmp_path / "moved")
+    trainer.save_model()
+    assert "saved whole" in caplog.text
+    assert_same_weights(OptimusForVAE.from_pretrained(tmp_path / "run"), trainer.model)
+    with pytest.raises(ValueError, match="needs its decoder"):
+        make_trainer(*own_decoder, save_delta=True)
+
+
+def test_half_precision_gets_a_warning(trained, tmp_path, caplog):
+    OptimusForVAE.from_pretrained(trained, dtype=torch.bfloat16).save_pretrained(tmp_path, delta=True)
+    assert "load the model in float32" in caplog.text

@@ -1,5 +1,6 @@
 """A model saved as only what differs from its pretrained backbones."""
 
+import logging
 import os
 from contextlib import suppress
 from copy import deepcopy
@@ -14,14 +15,27 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.utils import cached_file
 
 from .. import differences
-from ..sources import DELTA_NAME, HUB_OPTIONS, check_has_backbones, remove_other_weights
+from ..sources import DELTA_NAME, HUB_OPTIONS, check_has_backbones, check_is_no_backbone, remove_other_weights
 from . import backbones
 from .configuration_optimus import OptimusConfig
+
+logger = logging.getLogger(__name__)
 
 _BACKBONE_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")  # a revision is the delta's own
 
 
+def check_can_save_delta(config: OptimusConfig, folder: Path) -> None:
+    check_is_no_backbone(config, folder)
+    for role, source in _sources(config).items():
+        _pretrained_weights(role, source, config, {})
+
+
 def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: bool) -> None:
+    check_is_no_backbone(model.config, folder)
+    if model.dtype != torch.float32:
+        logger.warning(
+            f"Rounding to {model.dtype} hides LoRA's low rank. For a small delta, load the model in float32."
+        )
     config = deepcopy(model.config)
     base: dict[str, Tensor] = {}
     config.backbones = _sources(config)

@@ -25,7 +25,7 @@ from . import backbones
 from .attention import LATENT_ATTENTION
 from .configuration_optimus import OptimusConfig
 from .decoding import Decoding, plan_decoding
-from .delta import load_delta, save_delta
+from .delta import check_can_save_delta, load_delta, save_delta
 from .injection import Injection, LatentMemory
 
 
@@ -128,6 +128,9 @@ class OptimusForVAE(TextVAE):
         model.generation_config = kwargs.get("generation_config") or GenerationConfig.from_pretrained(source, **hub)
         model.name_or_path = model.config.name_or_path = source
         return model, report
+
+    def _check_delta(self, folder: Path) -> None:
+        check_can_save_delta(self.config, folder)
 
     def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
         save_delta(self, weights, folder, quantize)
