@@ -82,7 +82,9 @@ def _metadata_if_replaceable(path: Path) -> dict[str, Any] | None:
     if re.search(r"\s#", parts["metadata"] or ""):
         return None
     try:
-        metadata = ModelCard(parts["metadata"] + "\n").data.to_dict() if parts["metadata"] else {}
+        given = yaml.safe_load((parts["metadata"] or "").strip().strip("-")) or {}
+        # huggingface_hub 1 would split a lone tag into its letters.
+        metadata = ModelCardData(**{**given, "tags": listed(given.get("tags"))}).to_dict()
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         return None
     return {key: value for key, value in metadata.items() if key not in ("base_model", "base_model_relation")}
