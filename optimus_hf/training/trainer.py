@@ -19,6 +19,7 @@ from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import measure
+from ..kernels.cpu_autocast import LeanAutocast
 from ..kernels.heap import KeptHeap, small_kernel_caches
 from ..kernels.sampled_softmax import SampledSoftmax
 from ..latent.seeding import seeded
@@ -98,6 +99,7 @@ class VAETrainer(PublishingTrainer):
         self._long_batches: LongBatches | None = None
         self._softmax: SampledSoftmax | None = None
         self._heap = KeptHeap()
+        self._autocast: LeanAutocast | None = None
         self._step_sentences = 0
         self._finished = False
         self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
@@ -120,7 +122,10 @@ class VAETrainer(PublishingTrainer):
             self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
             self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
-        heap, caches = (self._heap, small_kernel_caches()) if self.args.device.type == "cpu" else (nullcontext(),) * 2
+        on_cpu = self.args.device.type == "cpu"
+        heap, caches = (self._heap, small_kernel_caches()) if on_cpu else (nullcontext(),) * 2
+        if on_cpu and self.accelerator.mixed_precision == "bf16" and not self.args.torch_compile:
+            self._autocast = LeanAutocast()
         self._running, self._finished = True, False
         try:
             with tuned(self.model, self.args), caches, heap:
@@ -131,7 +136,7 @@ class VAETrainer(PublishingTrainer):
                     callback.training_bar.close()
             raise
         finally:
-            self._running = False
+            self._running, self._autocast = False, None
         self._check_weights()
         if self.accelerator.native_amp and not self.is_fsdp_enabled:
             # Accelerate leaves autocast wrapped around forward, and the model would then differ from its saved copy.
@@ -247,6 +252,10 @@ class VAETrainer(PublishingTrainer):
         batches, items = super().get_batch_samples(*args, **kwargs)
         self._step_sentences = sum(len(batch["labels"]) for batch in batches)
         return batches, items
+
+    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+        with self._autocast.step(self.model) if self._autocast else nullcontext():
+            return super().training_step(*args, **kwargs)
 
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
