@@ -64,7 +64,10 @@ class LatentSpace:
         batch_size: int = 64,
         **hub_options: Any,
     ) -> "LatentSpace":
-        """Open a folder or a Hub id, on the accelerator if there is one. Hub options include `revision` and `token`."""
+        """Open a folder, a Hub id or, by default, the shipped model, on the accelerator if there is one.
+
+        Hub options include `revision` and `token`.
+        """
         check_integer("batch_size", batch_size)
         return cls(*load_pretrained(name_or_path, device, dtype, **hub_options), batch_size)
 

@@ -8,6 +8,7 @@ from tiny import CORPUS, SENTENCES, save_backbone
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
 from optimus_hf.cli import main
+from optimus_hf.models.sources import DEFAULT_MODEL, SHIPPED
 
 ROOT = Path(__file__).parents[1]
 
@@ -113,6 +114,12 @@ def trained(build, tmp_path_factory):
 @pytest.fixture(scope="session")
 def space(trained):
     return LatentSpace.from_pretrained(trained, device="cpu")
+
+
+@pytest.fixture
+def shipped(trained, monkeypatch):
+    """The tiny model in the place of the shipped one, whose backbones would have to be downloaded."""
+    monkeypatch.setitem(SHIPPED, DEFAULT_MODEL, trained)
 
 
 @pytest.fixture

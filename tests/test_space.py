@@ -134,7 +134,7 @@ def test_a_model_in_training_is_run_without_dropout_and_left_as_it_was(build):
         (lambda space: space.vary(A, strength=2), "strength"),
         (lambda space: space.direction([], [A]), "at least one sentence"),
         (lambda space: space.edit([A], torch.zeros(3)), "direction has shape"),
-        (lambda space: LatentSpace.from_pretrained(), "optimus-hf train"),
+        (lambda space: LatentSpace.from_pretrained("/everyday-english"), "Included in the package: everyday-english"),
         (lambda space: LatentSpace.from_pretrained("/no/such/folder"), "no folder '/no/such/folder'"),
         (lambda space: LatentSpace.from_pretrained("x", dtype="int8"), "float32, bfloat16"),
         (lambda space: LatentSpace.from_pretrained("x", device="abacus"), "no device"),

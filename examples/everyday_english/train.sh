@@ -5,8 +5,8 @@ set -euo pipefail
 optimus-hf train "$1" --output-dir "$2" --max-length 48 --drop-long \
     --latent-size 384 --injection memory --memory-slots 2 \
     --encoder-tuning lora --decoder-tuning lora --lora-rank 32 --lora-alpha 32 \
-    --max-steps 12000 --per-device-train-batch-size 32 --sampled-softmax 8192 \
+    --max-steps 8400 --per-device-train-batch-size 32 --sampled-softmax 8192 \
     --new-weights-learning-rate 8e-4 --warmup-steps 50 \
-    --lr-scheduler-type warmup_stable_decay --lr-scheduler-kwargs '{"num_decay_steps": 4800, "decay_type": "linear"}' \
-    --beta-max 0.05 \
-    --logging-steps 100 --save-steps 250 --save-total-limit 2 "${@:3}"
+    --lr-scheduler-type warmup_stable_decay --lr-scheduler-kwargs '{"num_decay_steps": 6400, "decay_type": "1-sqrt"}' \
+    --beta-max 0.02 \
+    --logging-steps 100 --save-steps 500 --save-total-limit 2 "${@:3}"

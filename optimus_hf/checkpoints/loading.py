@@ -12,7 +12,7 @@ from ..checks import check_choice
 from ..kernels.precision import has_native_bf16
 from ..models.auto import MODEL_TYPES
 from ..models.base import TextVAE
-from ..models.sources import HUB_OPTIONS, read_vae_settings
+from ..models.sources import HUB_OPTIONS, locate, read_vae_settings
 
 logger = logging.getLogger(__name__)
 
@@ -25,11 +25,6 @@ def load_pretrained(
     dtype: str | torch.dtype = torch.float32,
     **hub_options: Any,
 ) -> tuple[TextVAE, Any]:
-    if source is None:
-        raise ValueError(
-            "This release ships no trained model. Name a folder or Hub id (--model on the command line), "
-            "or make one with `optimus-hf train --output-dir my-vae`."
-        )
     if unknown := sorted(hub_options.keys() - HUB_OPTIONS):
         raise ValueError(f"Unknown option {unknown[0]!r}. The Hub options are: {', '.join(HUB_OPTIONS)}.")
     dtype_name = str(dtype).removeprefix("torch.")
@@ -37,7 +32,7 @@ def load_pretrained(
     device = _resolve_device(device)
     if dtype_name == "bfloat16" and device.type == "cpu" and not has_native_bf16("cpu"):
         logger.warning("This processor has no x86 bfloat16 instructions, so float32 is likely to be faster.")
-    source = os.path.expanduser(source)
+    source = locate(source)
     read_vae_settings(source, MODEL_TYPES, **hub_options)
     processor = _load_processor(source, hub_options)
     model = AutoModel.from_pretrained(source, dtype=getattr(torch, dtype_name), **hub_options)

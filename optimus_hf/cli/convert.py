@@ -4,10 +4,9 @@ import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ..models.card import write_card
 from ..models.optimus.configuration_optimus import INJECTIONS
 from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER, convert_original
-from .destinations import check_model_folder, staged
+from .destinations import check_model_folder, save_model_folder
 from .result import Result
 
 
@@ -26,9 +25,6 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"{destination} is part of an original checkpoint. Choose a new folder for DST.")
     check_model_folder(destination, args.overwrite)
     model, processor = convert_original(source, args.injection, args.encoder_tokenizer, args.decoder_tokenizer)
-    with staged(destination) as staging:
-        model.save_pretrained(staging)
-        processor.save_pretrained(staging)
-    write_card(destination, model.config, str(destination))
+    save_model_folder(destination, model, processor)
     summary = f"Saved {destination}: latent size {model.config.latent_size}, injection {model.config.injection}."
     return Result(json.loads(model.config.to_json_string()), [summary])

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from safetensors import SafetensorError
 
+from ..models.card import write_card
 from ..models.sources import DELTA_NAME, WHOLE_WEIGHTS, remove_other_weights
 
 # What saving a model writes, beside its weights.
@@ -60,6 +62,16 @@ def staged(folder: Path) -> Iterator[Path]:
             (scratch / file).replace(folder / file)
         if files:  # under torchrun, only one process writes
             remove_other_weights(folder, delta=Path(DELTA_NAME) in files)
+
+
+def save_model_folder(folder: Path, model: Any, processor: Any, **storage: bool) -> int:
+    """Save a model, its processor and its card. Returns the bytes of the first two."""
+    with staged(folder) as staging:
+        model.save_pretrained(staging, **storage)
+        processor.save_pretrained(staging)
+        size = sum(path.stat().st_size for path in staging.rglob("*") if path.is_file())
+    write_card(folder, model.config, str(folder))
+    return size
 
 
 def copy_model_files(folder: Path, destination: Path) -> None:

@@ -9,14 +9,17 @@ from ..checkpoints.loading import DTYPES
 from ..checks import GENERATION_CHECKS, check_seed
 from ..data.loading import Row, read_rows
 from ..models.sentences import as_sentences
+from ..models.sources import DEFAULT_MODEL
 from ..space import LatentSpace
 
 logger = logging.getLogger(__name__)
 
+MODEL_HELP = f"a trained model: a folder or a Hub id (default: {DEFAULT_MODEL}, which is included)"
+
 
 def add_model_options(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", help="a trained model: a folder or a Hub id")
+    group.add_argument("--model", help=MODEL_HELP)
     group.add_argument("--device", help="such as cpu or cuda:1 (default: the accelerator, if there is one)")
     group.add_argument("--dtype", choices=DTYPES, default="float32", help="default: float32")
     group.add_argument("--batch-size", type=int, default=64, help="default: 64")

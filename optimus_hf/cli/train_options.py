@@ -9,6 +9,7 @@ from transformers import HfArgumentParser
 
 from ..models.optimus.configuration_optimus import INJECTIONS, POOLINGS
 from ..models.posterior_head import MEAN_NORMS
+from ..models.sources import DEFAULT_MODEL
 from ..training.arguments import VAETrainingArguments
 from ..training.recipes import RECIPES, Recipe, get_recipe
 from .options import add_file_options, flag_of
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "optimus-hf train [FILE] --output-dir D [options]"
     parser.add_argument("file", nargs="?", metavar="FILE", help="text, CSV, TSV or JSON Lines (default: built-in)")
     parser.add_argument("--recipe", choices=RECIPES, default="fast", help="defaults for all below (default: fast)")
-    parser.add_argument("--model", help="continue from this trained model, a folder or a Hub id")
+    parser.add_argument("--model", help=f"continue from this trained model: a folder, a Hub id or {DEFAULT_MODEL}")
     parser.add_argument("--eval-file", help="held-out sentences, scored at the end and as --eval-strategy says")
     parser.add_argument("--max-length", type=int, help="the most tokens in a row (default: the model's limit)")
     parser.add_argument("--drop-long", action="store_true", help="leave out longer sentences instead of stopping")

@@ -19,7 +19,7 @@ from .card import listed
 from .hub import push
 from .lora import lora_layers, merged_state_dict
 from .outputs import VAEOutput
-from .sources import check_has_backbones, read_vae_settings, remove_other_weights
+from .sources import check_has_backbones, locate, read_vae_settings, remove_other_weights
 
 FORMAT_VERSION = 2
 PRIORS = ("fitted", "standard")
@@ -117,7 +117,7 @@ class TextVAE(PreTrainedModel, GenerationMixin):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
-        source = pretrained_model_name_or_path
+        source = pretrained_model_name_or_path and locate(pretrained_model_name_or_path)
         if kwargs.get("config") is None:
             delta = read_vae_settings(source, [cls.config_class.model_type], **kwargs).get("delta")
         else:

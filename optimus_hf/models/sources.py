@@ -1,7 +1,7 @@
 """Finding a model's files in a folder or on the Hub, with a plain message when they are not there."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,25 @@ from transformers import PreTrainedConfig
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 DELTA_NAME = "delta.safetensors"
 WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
+DEFAULT_MODEL = "everyday-english"
+SHIPPED = {DEFAULT_MODEL: Path(__file__).parents[1] / "weights" / DEFAULT_MODEL}
+
+
+class BackboneUnavailable(ValueError):
+    """A pretrained model that a delta rests on could not be read."""
+
+
+def locate(source: str | os.PathLike[str] | None) -> str:
+    """The folder or Hub id to read. A shipped model's name means that model, unless a folder here has the name."""
+    if source is None:
+        return str(SHIPPED[DEFAULT_MODEL])
+    if source in SHIPPED and not os.path.isdir(source):
+        return str(SHIPPED[os.fspath(source)])
+    return os.path.expanduser(source)
+
+
+def hub_options_in(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: options[name] for name in HUB_OPTIONS if name in options}
 
 
 def read_model_type(source: str | os.PathLike[str]) -> str | None:
@@ -30,13 +49,14 @@ def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, A
             remedy = "Pass a folder written by `optimus-hf train` or `save_pretrained`."
         raise ValueError(f"{path} is not a model: it has no config.json. {remedy}")
     try:
-        settings, _ = PreTrainedConfig.get_config_dict(source, **{k: options[k] for k in HUB_OPTIONS if k in options})
+        settings, _ = PreTrainedConfig.get_config_dict(source, **hub_options_in(options))
     except (OSError, ValueError, TypeError, AttributeError) as error:
         if path.is_dir():
             raise ValueError(f"{path / 'config.json'} is damaged: restore it or save the model again.") from error
         raise ValueError(
             f"There is no folder {os.fspath(source)!r}, and no model of that name could be fetched from the "
-            "Hugging Face Hub. Check the path or id, the connection, and `hf auth login` for a private model."
+            "Hugging Face Hub. Check the path or id, the connection, and `hf auth login` for a private model. "
+            f"Included in the package: {', '.join(SHIPPED)}."
         ) from error
     return settings
 

@@ -11,7 +11,7 @@ from transformers import Trainer
 
 from ..models.card import write_card
 from ..models.hub import adopt_card, hub_errors
-from ..models.sources import check_has_backbones
+from ..models.sources import BackboneUnavailable, check_has_backbones
 from .record import amend_run
 
 logger = logging.getLogger(__name__)
@@ -70,13 +70,10 @@ class PublishingTrainer(Trainer):
         if self._running or not self.args.save_delta:
             return super()._save(output_dir, state_dict)
         try:
-            self.model._check_delta(Path(folder))
-        except ValueError as error:  # a finished run is worth more than a small folder
-            if Path(folder).is_dir() and any(Path(folder).glob("*.safetensors")):
-                raise
+            self.model.save_pretrained(folder, state_dict=state_dict, delta=True)
+        except BackboneUnavailable as error:  # a finished run is worth more than a small folder
             logger.warning(f"The model is saved whole, not as a delta. {error}")
             return super()._save(output_dir, state_dict)
-        self.model.save_pretrained(folder, state_dict=state_dict, delta=True)
         if self.processing_class is not None:
             self.processing_class.save_pretrained(folder)
 

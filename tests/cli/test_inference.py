@@ -76,11 +76,6 @@ def test_bad_input_exits_with_2(cli, trained, tmp_path, monkeypatch, argv, messa
     assert (tmp_path / "kept.npy").read_text() == "kept"
 
 
-def test_a_model_must_be_named(cli):
-    status, _, error = cli("sample")
-    assert status == 2 and "--model" in error
-
-
 def test_a_real_process_prints_results_and_no_warnings(trained):
     command = [sys.executable, "-m", "optimus_hf", "reconstruct", A, B, "--model", trained]
     done = subprocess.run(command, capture_output=True, text=True)

@@ -1,19 +1,15 @@
 """The served page, through a real browser and through its API."""
 
-import os
 import shutil
-import signal
-import socket
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from urllib.request import urlopen
 
 import pytest
 from gradio_client import Client
 from playwright.sync_api import expect, sync_playwright
+from serving import free_port, serving
 from tiny import CORPUS
 
 ROOT = Path(__file__).parents[2]
@@ -23,31 +19,10 @@ CHROMIUM_FLAGS = ["--disable-background-networking", "--disable-component-update
 expect.set_options(timeout=30_000)
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-@contextmanager
-def serving(argv, folder, **variables):
-    environment = {**os.environ, "OMP_NUM_THREADS": "1", **variables}
-    with subprocess.Popen(
-        [sys.executable, *argv], cwd=folder, env=environment, stderr=subprocess.PIPE, text=True
-    ) as run:
-        try:
-            said = []
-            while "The page is at" not in (line := run.stderr.readline()):
-                assert line, "".join(said)
-                said.append(line)
-            yield line.split()[4].rstrip(".")
-        finally:
-            run.send_signal(signal.SIGTERM)
-
-
 @pytest.fixture(scope="module")
 def url(trained, tmp_path_factory):
     port = free_port()
-    argv = "-m", "optimus_hf", "demo", "--model", trained, "--port", str(port), "--device", "cpu"
+    argv = sys.executable, "-m", "optimus_hf", "demo", "--model", trained, "--port", str(port), "--device", "cpu"
     with serving(argv, tmp_path_factory.mktemp("demo"), GRADIO_SERVER_NAME="localhost") as url:
         assert url == f"http://127.0.0.1:{port}/"
         yield url
@@ -127,7 +102,7 @@ def test_twenty_requests_at_once_get_their_own_answers(url, space):
 
 def test_the_space_runs(trained):
     variables = {"MODEL": str(trained), "GRADIO_SERVER_PORT": str(free_port())}
-    with serving(["app.py"], ROOT / "examples/space", **variables) as url:
+    with serving([sys.executable, "app.py"], ROOT / "examples/space", **variables) as url:
         assert b"Show the path" in urlopen(f"{url}config").read()
     requirements = (ROOT / "examples/space/requirements.txt").read_text().split()
     assert set(requirements) <= set((ROOT / "setup.cfg").read_text().split())

@@ -8,10 +8,12 @@ import sys
 from pathlib import Path
 
 from huggingface_hub import HfApi, ModelCard
+from pages import ROOT, TUTORIAL, blocks, commands, tagged_blocks
 from transformers import AutoModel, AutoProcessor
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
 from optimus_hf.cli import main
+from optimus_hf.models.sources import DEFAULT_MODEL, SHIPPED
 
 SENTENCES = ["A dog sleeps by the river.", "Two girls sing.", "A pilot will dance on the beach."]
 BACKBONES = "maker/encoder", "maker/decoder"
@@ -56,7 +58,26 @@ def push():
     report["bad_token"] = command(*train, "--output-dir", "refused", "--hub-token", "hf_wrong")
     report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command", *token)
     report["command_outputs"] = outputs(LatentSpace.from_pretrained("out"))
+
+    space.save_pretrained(f"package/{DEFAULT_MODEL}", delta=True, quantize=True)
+    SHIPPED[DEFAULT_MODEL] = Path("package", DEFAULT_MODEL).absolute()
+    for name in ("sentences.txt", "held-out.txt"):
+        Path(name).write_text("\n".join(SENTENCES))
+    report["tutorial"] = [follow(tag, code) for tag, code in tagged_blocks(TUTORIAL) if tag != "console"]
+    space.save_pretrained("my-vae")
+    report["sharing"] = [follow("python", code) for code in blocks(ROOT / "docs/sharing.md", "python hub")]
     return report
+
+
+def follow(tag, code):
+    """What a block of the docs prints."""
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        if tag.startswith("python"):
+            exec(code, {})
+        for argv in commands(code) if tag.startswith("sh") else ():
+            status, error = command(*argv)
+            assert status == 0, error
+    return printed.getvalue()
 
 
 def load():
@@ -65,9 +86,7 @@ def load():
     report["auto"] = outputs(
         LatentSpace(AutoModel.from_pretrained("me/delta"), AutoProcessor.from_pretrained("me/delta"))
     )
-    with contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(ModelCard.load("me/delta").text.split("```python")[1].split("```")[0], {})
-    report["snippet"] = printed.getvalue()
+    report["snippet"] = follow("python", ModelCard.load("me/delta").text.split("```python")[1].split("```")[0])
     HfApi().repo_exists("all/cached")  # marks this point in the Hub's log
     LatentSpace.from_pretrained("me/delta")
     report["no_backbone"] = command("sample", "--model", "me/orphan")

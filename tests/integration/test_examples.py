@@ -68,3 +68,8 @@ def test_the_everyday_recipe(backbone, cli, tmp_path, monkeypatch):
     argv = subprocess.check_output(["bash", "-c", script, "-", "corpus.txt", "out", *tiny], text=True).splitlines()
     assert cli(*argv)[0] == 0
     assert LatentSpace.from_pretrained("out").model.config.injection == "memory"
+
+    monkeypatch.setattr(sys, "argv", ["export.py", "out", "small"])
+    runpy.run_path(str(EXAMPLES / "everyday_english/export.py"), run_name="__main__")
+    assert cli("export", "copy", "--model", "small")[0] == 0
+    assert Path("small/delta.safetensors").is_file() and "license: cc-by-sa-4.0" in Path("copy/README.md").read_text()

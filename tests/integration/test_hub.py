@@ -20,7 +20,8 @@ def session(backbone, tmp_path_factory):
     def run(half):
         folder = tmp_path_factory.mktemp(half)
         argv = sys.executable, Path(__file__).with_name("hub_session.py"), half, "report.json"
-        subprocess.run(argv, cwd=folder, env=hub.environment(folder / "home"), check=True)
+        environment = hub.environment(folder / "home") | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        subprocess.run(argv, cwd=folder, env=environment, check=True)
         return json.loads((folder / "report.json").read_text())
 
     with MockHub() as hub:
@@ -92,6 +93,16 @@ def test_the_command_pushes_only_the_model(session):
     files = hub.files("me/by-command")
     assert {"delta.safetensors", "trainer_state.json"} <= files.keys() and "private.txt" not in files
     assert not any(TOKEN.encode() in content for history in hub.commits.values() for content in history[-1][1].values())
+
+
+def test_the_tutorial_leads_to_a_model_on_the_hub(session):
+    hub, _, pushed, _ = session
+    tried, measured, tuned, used, _, sampled = pushed["tutorial"]
+    assert "bleu" in measured and "eval_bleu" in tuned
+    assert (len(tried.splitlines()), len(sampled.splitlines())) == (7, 5) and used
+    files = hub.files("your-name/tuned-vae")
+    assert "delta.safetensors" in files and b"| continued_from | everyday-english |" in files["README.md"]
+    assert [len(ast.literal_eval(printed)) for printed in pushed["sharing"]] == [3]
 
 
 def test_a_bad_token_is_refused_before_training(session):

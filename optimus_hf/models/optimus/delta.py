@@ -15,7 +15,14 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.utils import cached_file
 
 from .. import differences
-from ..sources import DELTA_NAME, HUB_OPTIONS, check_has_backbones, check_is_no_backbone, remove_other_weights
+from ..sources import (
+    DELTA_NAME,
+    BackboneUnavailable,
+    check_has_backbones,
+    check_is_no_backbone,
+    hub_options_in,
+    remove_other_weights,
+)
 from . import backbones
 from .configuration_optimus import OptimusConfig
 
@@ -56,7 +63,7 @@ def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: b
 
 def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
     """All the weights of the model in `source`. `options` are those of `from_pretrained`."""
-    delta = load_file(cached_file(source, DELTA_NAME, **{k: options[k] for k in HUB_OPTIONS if k in options}))
+    delta = load_file(cached_file(source, DELTA_NAME, **hub_options_in(options)))
     base: dict[str, Tensor] = {}
     for role, backbone in _sources(config).items():
         pretrained = _pretrained_weights(role, backbone, config, options)
@@ -90,7 +97,7 @@ def _pretrained_weights(
     try:
         return _read(role, source["name"], config, options)
     except (OSError, ValueError, SafetensorError) as error:
-        raise ValueError(
+        raise BackboneUnavailable(
             f"A delta needs its {role}, {_name(source)}, which could not be read or downloaded. Check the connection "
             "or the folder, and `hf auth login` for a private model. To do without the backbones, run `optimus-hf "
             f"export` on a machine that has them. ({str(error).strip().splitlines()[0][:300]})"

@@ -11,6 +11,7 @@ from transformers import BatchEncoding, PreTrainedTokenizerBase, ProcessorMixin
 from ...checks import check_integer
 from ..hub import push
 from ..sentences import as_sentences, check_lengths
+from ..sources import locate
 from . import backbones
 
 MAX_LENGTH = 512
@@ -62,12 +63,13 @@ class OptimusProcessor(ProcessorMixin):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """Load a saved processor."""
-        folder = Path(pretrained_model_name_or_path, kwargs.get("subfolder") or "")
+        source = locate(pretrained_model_name_or_path)
+        folder = Path(source, kwargs.get("subfolder") or "")
         # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
         for name in map("".join, product(("", "encoder_tokenizer/"), ("tokenizer.json", "tokenizer_config.json"))):
             if folder.is_dir() and not (folder / name).is_file():
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
-        return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        return super().from_pretrained(source, *args, **kwargs)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Upload the processor, and leave the repository's card alone. `options` are as in transformers."""

@@ -1,0 +1,60 @@
+"""The model inside the package: how it is found, and what it holds. Its quality is measured by a benchmark."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from huggingface_hub import ModelCard
+from pages import README, ROOT, blocks, commands
+from tiny import SENTENCES
+
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
+from optimus_hf.models.sources import SHIPPED
+
+NAME = "everyday-english"
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_model_is_small_pinned_and_has_a_card(name):
+    folder = SHIPPED[name]
+    assert sum(path.stat().st_size for path in folder.rglob("*")) <= 20e6
+    config = json.loads((folder / "config.json").read_bytes())
+    assert config["delta"] and config["prior_components"] and config["sample_posterior"] and config["beta"] > 0
+    assert all(len(source["revision"]) == 40 for source in config["backbones"].values())
+    assert not any(b'": "/' in path.read_bytes() for path in folder.rglob("*config.json"))  # no local path
+    inside, card = ModelCard.load(folder / "README.md").data, ModelCard.load(ROOT / f"model_cards/{name}.md").data
+    assert (inside.license, inside.base_model) == (card.license, card.base_model)
+
+
+def test_it_is_the_default_and_has_a_name(shipped, space, cli):
+    expected = space.encode(SENTENCES[:3])
+    by_parts = LatentSpace(OptimusForVAE.from_pretrained(NAME), OptimusProcessor.from_pretrained(NAME))
+    for found in (LatentSpace.from_pretrained(), LatentSpace.from_pretrained(NAME), by_parts):
+        torch.testing.assert_close(found.encode(SENTENCES[:3]), expected)
+    assert json.loads(cli("sample", "-n", 2, "--seed", 0, "--json")[1]) == space.sample(2, seed=0)
+
+
+def test_a_folder_of_that_name_comes_first_but_is_never_the_default(shipped, space, build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / NAME).mkdir()
+    with pytest.raises(ValueError, match="is not a model"):
+        LatentSpace.from_pretrained(NAME)
+    LatentSpace(*build(latent_size=5)).save_pretrained(NAME)
+    assert LatentSpace.from_pretrained(NAME).latent_size == 5
+    assert LatentSpace.from_pretrained().latent_size == space.latent_size
+
+
+def test_export_copies_it_and_never_replaces_it(trained, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(SHIPPED, NAME, shutil.copytree(trained, tmp_path / "installed"))
+    status, _, error = cli("export", "installed", "--overwrite")
+    assert status == 2 and "the model itself" in error
+    assert cli("export", NAME, "--model", NAME)[0] == 0
+    assert (tmp_path / NAME / "model.safetensors").is_file()
+
+
+@pytest.mark.slow
+def test_the_readme_shows_what_its_command_prints(cli):
+    (argv,) = commands(blocks(README, "sh")[0])
+    assert cli(*argv) == (0, blocks(README, "text")[0], "")

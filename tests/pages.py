@@ -1,0 +1,27 @@
+"""The code blocks of the Markdown pages. A block's tag says what runs it.
+
+`python`, `sh`: test_docs.py. With `hub` added: hub_session.py. `sh server`, and `console` in the README and the
+tutorial: test_install.py.
+"""
+
+import re
+import shlex
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+PAGES = [README, *sorted(path for part in ("docs", "examples", "model_cards") for path in ROOT.glob(f"{part}/*.md"))]
+
+
+def tagged_blocks(page):
+    return re.findall(r"^```([^\n]*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+
+
+def blocks(page, tag):
+    return [code for found, code in tagged_blocks(page) if found == tag]
+
+
+def commands(script):
+    """The arguments of each `optimus-hf` command."""
+    lines = script.replace("\\\n", " ").splitlines()
+    return [shlex.split(line.partition("optimus-hf ")[2]) for line in lines if "optimus-hf " in line]
