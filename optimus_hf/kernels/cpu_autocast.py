@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,10 +11,14 @@ from transformers.pytorch_utils import Conv1D
 
 
 class LeanAutocast:
-    """Lives for one run. Each `step` must hold the backward pass too, which may recompute activations."""
+    """Lives for one run. Each `step` must hold the backward pass too, which may recompute activations.
+
+    Casts are saved only where autocast would have made them: a layer called outside it computes as it always does.
+    """
 
     def __init__(self) -> None:
-        self._copies: dict[nn.Parameter, tuple[tuple[int, int], Tensor]] = {}
+        self._copies: dict[Tensor, tuple[tuple[int, int], Tensor]] = {}
+        self._lent: dict[nn.Module, Tensor] = {}
 
     @contextmanager
     def step(self, model: nn.Module) -> Iterator[None]:
@@ -24,24 +29,37 @@ class LeanAutocast:
             undo.callback(switch, torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed())
             switch(True)
             undo.enter_context(sdpa_kernel(SDPBackend.MATH))
-            for weight in _frozen_matrices(model):  # autocast would cast them again at every step
-                undo.callback(setattr, weight, "data", weight.data)
-                weight.data = self._copy_of(weight)
-            for module in model.modules():  # peft would cast each input to float32, and autocast cast it back
-                if getattr(module, "cast_input_dtype_enabled", False):
-                    undo.callback(setattr, module, "cast_input_dtype_enabled", True)
-                    vars(module)["cast_input_dtype_enabled"] = False
+            for layer in model.modules():
+                if _is_frozen_linear(layer):  # autocast would cast its weight again at every step
+                    undo.enter_context(layer.register_forward_pre_hook(self._lend_copy))
+                    undo.enter_context(layer.register_forward_hook(self._put_back, always_call=True))
+                    undo.callback(self._put_back, layer)  # Ctrl-C skips the hook
+                elif getattr(layer, "cast_input_dtype_enabled", False):
+                    undo.enter_context(layer.register_forward_pre_hook(_skip_adapter_cast))
+                    undo.callback(setattr, layer, "cast_input_dtype_enabled", True)
             yield
 
-    def _copy_of(self, weight: nn.Parameter) -> Tensor:
-        state = weight.data_ptr(), weight._version
-        if weight not in self._copies or self._copies[weight][0] != state:
-            self._copies[weight] = state, weight.detach().bfloat16()
-        return self._copies[weight][1]
+    def _lend_copy(self, layer: Any, _: Any) -> None:
+        if _autocasting():
+            weight = self._lent[layer] = layer.weight
+            state = weight.data_ptr(), weight._version
+            if weight not in self._copies or self._copies[weight][0] != state:
+                self._copies[weight] = state, weight.detach().bfloat16()
+            layer._parameters["weight"] = self._copies[weight][1]
+
+    def _put_back(self, layer: Any, *_: Any) -> None:
+        if layer in self._lent:
+            layer._parameters["weight"] = self._lent.pop(layer)
 
 
-def _frozen_matrices(model: nn.Module) -> set[nn.Parameter]:
-    """Autocast leaves a lookup in float32, so a matrix that is also an embedding table does not count."""
-    tables = {module.weight for module in model.modules() if isinstance(module, nn.Embedding)}
-    matrices = {module.weight for module in model.modules() if type(module) in (nn.Linear, Conv1D)}
-    return {weight for weight in matrices - tables if type(weight) is nn.Parameter and not weight.requires_grad}
+def _is_frozen_linear(layer: Any) -> bool:
+    return type(layer) in (nn.Linear, Conv1D) and type(layer.weight) is nn.Parameter and not layer.weight.requires_grad
+
+
+def _skip_adapter_cast(layer: Any, _: Any) -> None:
+    """peft would cast the input to float32, and autocast would cast it back."""
+    layer.cast_input_dtype_enabled = not _autocasting()
+
+
+def _autocasting() -> bool:
+    return torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
