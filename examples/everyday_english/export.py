@@ -22,6 +22,8 @@ def main() -> None:
     if os.path.exists(args.destination):
         parser.error(f"{args.destination} already exists. Choose another name.")
     space = LatentSpace.from_pretrained(args.run, device="cpu")
+    if not space.model.config.training_run:
+        parser.error(f"{args.run} is not a finished run. Pass the output folder of train.sh, once that has ended.")
     space.model.config.training_run |= CREDITS
     space.save_pretrained(args.destination, delta=True, quantize=True)
 

@@ -2,6 +2,9 @@
 # Trains the model: train.sh CORPUS OUTPUT_DIR [more flags, such as --resume-from-checkpoint]
 set -euo pipefail
 
+# Larger kernel caches than the command's own make bfloat16 quicker on a CPU, for 2 GB more memory.
+export ONEDNN_PRIMITIVE_CACHE_CAPACITY=8192 LRU_CACHE_CAPACITY=8192
+
 optimus-hf train "$1" --output-dir "$2" --max-length 48 --drop-long \
     --latent-size 384 --injection memory --memory-slots 2 \
     --encoder-tuning lora --decoder-tuning lora --lora-rank 32 --lora-alpha 32 \

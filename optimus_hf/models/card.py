@@ -119,7 +119,7 @@ def _sections(config: Any, source: str) -> Iterable[str]:
     if not run.get("steps"):
         yield "No training run is recorded."
         return
-    facts = {name: run.get(name) for name in ("data", "sentences", "steps", "continued_from")}
+    facts = {name: run.get(name) for name in ("data", "sentences", "steps", "continued_from", "earlier_data")}
     yield _table("setting", facts | run.get("settings", {}))
     if results := {text: run["results"][name] for name, text in _RESULTS.items() if name in run.get("results", {})}:
         yield "## Results"

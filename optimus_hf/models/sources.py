@@ -47,6 +47,8 @@ def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, A
             remedy = f"Its training run did not finish: pass a checkpoint, such as {checkpoints[-1].parent}."
         else:
             remedy = "Pass a folder written by `optimus-hf train` or `save_pretrained`."
+        if os.fspath(source) in SHIPPED:
+            remedy += f" This folder hides the included model: rename it, or pass {SHIPPED[os.fspath(source)]}."
         raise ValueError(f"{path} is not a model: it has no config.json. {remedy}")
     try:
         settings, _ = PreTrainedConfig.get_config_dict(source, **hub_options_in(options))

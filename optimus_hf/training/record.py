@@ -29,6 +29,16 @@ def describe_run(trainer: Any, collapsed: bool) -> dict[str, Any]:
     }
 
 
+def inherited(earlier: dict[str, Any] | None) -> dict[str, Any]:
+    """What a share-alike model passes on to its fine-tunes: the licence, and the credit for its data."""
+    earlier = earlier or {}
+    licence = earlier.get("metadata", {}).get("license")
+    if "-sa-" not in str(licence):
+        return {}
+    credits = "; ".join(filter(None, (earlier.get("earlier_data"), earlier.get("data"))))
+    return {"earlier_data": credits or None, "metadata": {"license": licence}}
+
+
 def amend_run(run: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
     """`run` with what the arguments of `Trainer.create_model_card` add to it."""
     run = dict(run or {})

@@ -31,7 +31,7 @@ from .callbacks import BetaScheduleCallback
 from .long_batches import LongBatches
 from .monitor import PROBE_SENTENCES, LatentMonitor
 from .publishing import PublishingTrainer
-from .record import describe_run, results_of
+from .record import describe_run, inherited, results_of
 from .resuming import check_resumable, load_adapters, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
@@ -116,6 +116,7 @@ class VAETrainer(PublishingTrainer):
         self._check_best_metric()
         self._softmax = self._sampled_softmax()
         self._sums.zero_()
+        terms = inherited(self.model.config.training_run)
         set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
         if self._runs_on_text:
             held_out = next(iter(self._eval_datasets), self.train_dataset)
@@ -147,7 +148,7 @@ class VAETrainer(PublishingTrainer):
             output.metrics.update(latent_gain=self._monitor.gain, collapsed=self._monitor.gain < MIN_GAIN)
         if self.args.prior_components:
             self._fit_prior()
-        self.model.config.training_run = describe_run(self, output.metrics.get("collapsed", False))
+        self.model.config.training_run = describe_run(self, output.metrics.get("collapsed", False)) | terms
         self._finished = True
         return output
 

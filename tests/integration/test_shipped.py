@@ -38,7 +38,7 @@ def test_it_is_the_default_and_has_a_name(shipped, space, cli):
 def test_a_folder_of_that_name_comes_first_but_is_never_the_default(shipped, space, build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / NAME).mkdir()
-    with pytest.raises(ValueError, match="is not a model"):
+    with pytest.raises(ValueError, match=r"is not a model.*hides the included model"):
         LatentSpace.from_pretrained(NAME)
     LatentSpace(*build(latent_size=5)).save_pretrained(NAME)
     assert LatentSpace.from_pretrained(NAME).latent_size == 5

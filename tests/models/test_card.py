@@ -111,3 +111,15 @@ def test_a_licence_added_after_saving_reaches_copies(build, make_trainer, cli, t
     trainer.create_model_card(license="cc-by-sa-4.0")
     assert cli("export", tmp_path / "copy", "--model", tmp_path / "run")[0] == 0
     assert ModelCard.load(tmp_path / "copy/README.md").data.license == "cc-by-sa-4.0"
+
+
+@pytest.mark.parametrize("licence", ["cc-by-sa-4.0", "mit"])
+def test_fine_tunes_keep_a_share_alike_licence_and_its_credits(build, make_trainer, tmp_path, licence):
+    model, processor = build()
+    model.config.training_run = {"data": "Old corpus", "metadata": {"license": licence}}
+    for _ in range(2):
+        trainer = make_trainer(model, processor, max_steps=1)
+        trainer.train()
+    trainer.save_model()
+    card, binds = ModelCard.load(tmp_path / "run/README.md"), licence != "mit"
+    assert (card.data.license, card.text.count("Old corpus")) == ((licence, 1) if binds else (None, 0))
