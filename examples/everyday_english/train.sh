@@ -2,7 +2,7 @@
 # Trains the model: train.sh CORPUS OUTPUT_DIR [more flags, such as --resume-from-checkpoint]
 set -euo pipefail
 
-# Larger kernel caches than the command's own make bfloat16 quicker on a CPU, for 2 GB more memory.
+# Larger kernel caches than the command's own make bfloat16 quicker on a CPU, for several GB of memory.
 export ONEDNN_PRIMITIVE_CACHE_CAPACITY=8192 LRU_CACHE_CAPACITY=8192
 
 optimus-hf train "$1" --output-dir "$2" --max-length 48 --drop-long \
