@@ -8,11 +8,23 @@ from typing import TYPE_CHECKING, Any
 
 from .latent.interpolation import interpolate
 from .latent.posterior import DiagonalGaussian
-from .models.auto import OptimusConfig, OptimusForVAE, OptimusProcessor
+from .models.auto import (
+    LstmProcessor,
+    LstmVAE,
+    LstmVAEConfig,
+    OptimusConfig,
+    OptimusForVAE,
+    OptimusProcessor,
+    Seq2SeqCVAE,
+    Seq2SeqCVAEConfig,
+    Seq2SeqCVAEProcessor,
+)
+from .models.configuration import TextVAEConfig
 from .space import LatentSpace
 
 if TYPE_CHECKING:
     from .demo.server import launch_demo
+    from .evaluation.forms import evaluate_forms
     from .evaluation.prior_fitting import fit_prior
     from .evaluation.probes import evaluate_latent_space
     from .evaluation.report import evaluate_vae
@@ -20,6 +32,7 @@ if TYPE_CHECKING:
     from .plots.curves import plot_training
     from .plots.dimensions import plot_kl_per_dimension
     from .plots.latent_map import plot_latent_map
+    from .plots.posterior_means import plot_posterior_means
     from .training.arguments import VAETrainingArguments
     from .training.callbacks import BetaScheduleCallback
     from .training.recipes import get_recipe
@@ -31,11 +44,19 @@ __all__ = [
     "BetaScheduleCallback",
     "DiagonalGaussian",
     "LatentSpace",
+    "LstmProcessor",
+    "LstmVAE",
+    "LstmVAEConfig",
     "OptimusConfig",
     "OptimusForVAE",
     "OptimusProcessor",
+    "Seq2SeqCVAE",
+    "Seq2SeqCVAEConfig",
+    "Seq2SeqCVAEProcessor",
+    "TextVAEConfig",
     "VAETrainer",
     "VAETrainingArguments",
+    "evaluate_forms",
     "evaluate_latent_space",
     "evaluate_samples",
     "evaluate_vae",
@@ -45,6 +66,7 @@ __all__ = [
     "launch_demo",
     "plot_kl_per_dimension",
     "plot_latent_map",
+    "plot_posterior_means",
     "plot_training",
 ]
 
@@ -53,6 +75,7 @@ _LAZY = {
     "BetaScheduleCallback": ".training.callbacks",
     "VAETrainer": ".training.trainer",
     "VAETrainingArguments": ".training.arguments",
+    "evaluate_forms": ".evaluation.forms",
     "evaluate_latent_space": ".evaluation.probes",
     "evaluate_samples": ".evaluation.samples",
     "evaluate_vae": ".evaluation.report",
@@ -61,6 +84,7 @@ _LAZY = {
     "launch_demo": ".demo.server",
     "plot_kl_per_dimension": ".plots.dimensions",
     "plot_latent_map": ".plots.latent_map",
+    "plot_posterior_means": ".plots.posterior_means",
     "plot_training": ".plots.curves",
 }
 

@@ -12,14 +12,17 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from .checkpoints.loading import load_pretrained
-from .checks import GENERATION_CHECKS, check_integer, check_number
+from .checks import GENERATION_CHECKS, check_choice, check_integer, check_number
 from .latent.interpolation import interpolate
 from .latent.posterior import DiagonalGaussian
 from .latent.seeding import seeded
 from .latent.vectors import as_latents
 from .models.base import TextVAE, check_processor_matches, choose_prior
 from .models.card import write_card
+from .models.forms import cased_like, one_each, with_conditions
 from .models.hub import push
+from .models.recurrent.imputation import BLANK, impute
+from .models.recurrent.modeling_lstm import LstmVAE
 from .models.sentences import as_sentences
 from .models.sources import check_has_backbones
 
@@ -40,10 +43,13 @@ class LatentSpace:
     and accepted as tensors, NumPy arrays or lists. Methods that write sentences pass their extra keyword arguments to
     `decode`.
 
+    A `Seq2SeqCVAE` takes words for sentences, and `condition=` names their form: one name, or one for each word. The
+    default is the first of `conditions`. A path or an analogy is written in the form of its last word.
+
     Args:
         model, processor: a text VAE and its processor.
         batch_size: how many sentences go through the model at once.
-        quiet: show no progress bars, and no warning when a sentence is written up to the length limit.
+        quiet: show no progress bars, and no warnings of unknown words or of sentences cut at the length limit.
     """
 
     def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64, *, quiet: bool = False) -> None:
@@ -94,22 +100,32 @@ class LatentSpace:
         """The length of a latent vector."""
         return self.model.config.latent_size
 
-    def encode(self, sentences: Sentences) -> Tensor:
+    @property
+    def conditions(self) -> list[str]:
+        """The names of a CVAE's forms. Other models have none."""
+        return list(getattr(self.model.config, "conditions", ()))
+
+    def encode(self, sentences: Sentences, *, condition: Any = None) -> Tensor:
         """The posterior means, `[n, latent]`. One string gives `[latent]`."""
-        (means,) = self._encode(sentences, "mean")
+        (means,) = self._encode(self._read(sentences, condition), "mean")
         return means[0] if isinstance(sentences, str) else means
 
-    def posterior(self, sentences: Sentences) -> DiagonalGaussian:
+    def posterior(self, sentences: Sentences, *, condition: Any = None) -> DiagonalGaussian:
         """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
-        return DiagonalGaussian(*self._encode(sentences, "mean", "logvar"))
+        return DiagonalGaussian(*self._encode(self._read(sentences, condition), "mean", "logvar"))
 
-    def decode(self, latents: Any, *, seed: int | None = None, **generate_kwargs: Any) -> list[str]:
+    def decode(
+        self, latents: Any, *, seed: int | None = None, condition: Any = None, **generate_kwargs: Any
+    ) -> list[str]:
         """One sentence for each latent, greedily unless the arguments of `generate` say otherwise.
 
         `temperature`, `top_k` or `top_p` turns sampling on. `top_k` is off unless given, and `seed` makes the result
         repeatable. With `num_return_sequences=k`, each latent gives k consecutive strings.
         """
         latents = as_latents(latents, self.latent_size)
+        forms = self._condition_names(condition, len(latents))
+        if forms and "condition_ids" in generate_kwargs:
+            raise ValueError(f"Name the form with condition=, one of {', '.join(self.conditions)}.")
         for name, check in GENERATION_CHECKS.items():
             if (value := generate_kwargs.get(name)) is not None:
                 check(name, value)
@@ -125,6 +141,8 @@ class LatentSpace:
         unfinished = 0
         with self._inference(), seeded(seed):
             for rows in self._batches([1] * len(latents), "Decoding"):
+                if forms:
+                    generate_kwargs["condition_ids"] = [forms[row] for row in rows]
                 ids = self.model.generate(latents=latents[rows], **generate_kwargs)
                 unfinished += int((ids[:, 1:] != self.processor.tokenizer.eos_token_id).all(1).sum())
                 sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
@@ -137,12 +155,13 @@ class LatentSpace:
 
     def reconstruct(self, sentences: Sentences, **generate_kwargs: Any) -> list[str]:
         """Each sentence decoded from its own posterior mean."""
-        texts = as_sentences(sentences)
-        return self._decode_near(texts, self.encode(texts), generate_kwargs)
+        texts = self._read(sentences, generate_kwargs.get("condition"))
+        written = self._decode_near(texts, self.encode(texts), generate_kwargs)
+        return _cased(written, texts) if self.conditions else written
 
-    def score(self, sentences: Sentences, latents: Any) -> Tensor:
+    def score(self, sentences: Sentences, latents: Any, *, condition: Any = None) -> Tensor:
         """log p(sentence | z) in nats, `[n]`. A single latent or a single sentence is paired with all the others."""
-        texts, latents = as_sentences(sentences), as_latents(latents, self.latent_size)
+        texts, latents = self._read(sentences, condition), as_latents(latents, self.latent_size)
         if len(texts) == 1:
             texts = texts * len(latents)
         if len(latents) not in (1, len(texts)):
@@ -161,21 +180,33 @@ class LatentSpace:
         The ends are reconstructions, so they may differ from `a` and `b`.
         """
         check_integer("steps", steps, 2, MAX_STEPS)
-        start, end = self.encode([a, b])
-        return self._decode_near([a, b], interpolate(start, end, steps, method), generate_kwargs)
+        texts = self._read([a, b], generate_kwargs.pop("condition", None))
+        start, end = self.encode(texts)
+        return self._decode_near(texts, interpolate(start, end, steps, method), generate_kwargs)
 
     def analogy(self, a: str, b: str, c: str, **generate_kwargs: Any) -> str:
         """`a` is to `b` as `c` is to the result, decoded from z(b) − z(a) + z(c)."""
-        za, zb, zc = self.encode([a, b, c])
-        return self._decode_near([a, b, c], zb - za + zc, generate_kwargs)[0]
+        texts = self._read([a, b, c], generate_kwargs.pop("condition", None))
+        za, zb, zc = self.encode(texts)
+        return self._decode_near(texts, (zb - za + zc)[None], generate_kwargs)[0]
 
     def sample(
         self, n: int = 1, seed: int | None = None, prior: str | None = None, **generate_kwargs: Any
     ) -> list[str]:
-        """`n` new sentences, from the model's `"fitted"` prior if it has one, or the `"standard"` one, N(0, I)."""
+        """`n` new sentences, from the model's `"fitted"` prior if it has one, or the `"standard"` one, N(0, I).
+
+        A CVAE writes each latent in all its forms, with tabs between them, unless `condition` names one.
+        """
         check_integer("n", n, 1, MAX_SAMPLES)
+        if not self.model.config.reads_latent:  # all its variety is in the choice of words
+            generate_kwargs.setdefault("do_sample", True)
         with seeded(seed):
-            return self.decode(self._draw(n, prior), **generate_kwargs)
+            latents = self._draw(n, prior)
+            if not self.conditions or generate_kwargs.get("condition") is not None:
+                return self.decode(latents, **generate_kwargs)
+            generate_kwargs.pop("condition", None)
+            columns = [self.decode(latents, condition=name, **generate_kwargs) for name in self.conditions]
+            return ["\t".join(row) for row in zip(*columns, strict=True)]
 
     def vary(
         self, sentence: str, n: int = 5, seed: int | None = None, strength: float | None = None, **generate_kwargs: Any
@@ -189,6 +220,7 @@ class LatentSpace:
         check_integer("n", n, 1, MAX_SAMPLES)
         if strength is not None:
             check_number("strength", strength, 0, 1)
+        (sentence,) = self._read([sentence], generate_kwargs.get("condition"))
         mean = self.encode([sentence])
         with seeded(seed):
             seen = {sentence.strip(), *self._decode_near([sentence], mean, {})}
@@ -205,34 +237,79 @@ class LatentSpace:
                     break
         return found
 
-    def direction(self, from_sentences: Sentences, to_sentences: Sentences) -> Tensor:
+    def direction(self, from_sentences: Sentences, to_sentences: Sentences, *, condition: Any = None) -> Tensor:
         """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`."""
         sources, targets = as_sentences(from_sentences), as_sentences(to_sentences)
         if not sources or not targets:
             raise ValueError("A direction needs at least one sentence in from_sentences and one in to_sentences.")
-        latents = self.encode(sources + targets)
+        latents = self.encode(sources + targets, condition=condition)
         return latents[len(sources) :].mean(0) - latents[: len(sources)].mean(0)
 
     def edit(self, sentences: Sentences, direction: Any, strength: float = 1.0, **generate_kwargs: Any) -> list[str]:
         """Each sentence moved by `strength` times `direction`. Strength 0 is `reconstruct`."""
         check_number("strength", strength)
-        texts, direction = as_sentences(sentences), as_latents(direction, self.latent_size, "direction")
+        texts = self._read(sentences, generate_kwargs.get("condition"))
+        direction = as_latents(direction, self.latent_size, "direction")
         if len(direction) not in (1, len(texts)):
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
-        return self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+        written = self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+        return _cased(written, texts) if self.conditions else written
+
+    def conjugate(self, words: Sentences, source: Any, target: Any, **generate_kwargs: Any) -> list[str]:
+        """Each word, read as the form `source`, written as the form `target`, with its capitals. It needs a CVAE."""
+        if not self.conditions:
+            raise ValueError("This model knows no forms of words. Use one from `optimus-hf train --architecture cvae`.")
+        texts = self._read(words, source)
+        return _cased(self._decode_near(texts, self.encode(texts), generate_kwargs | {"condition": target}), texts)
+
+    def impute(self, sentences: Sentences, rounds: int = 3, num_beams: int = 5) -> list[str]:
+        """Each sentence with every `_` replaced by one word. It needs an `LstmVAE`.
+
+        Each of the `rounds` encodes the sentence as it stands, and searches for the words that suit that latent best.
+        """
+        if not isinstance(self.model, LstmVAE):
+            raise ValueError("Only an LstmVAE fills in words. Use one from `optimus-hf train --architecture lstm`.")
+        check_integer("rounds", rounds, 1, 100)
+        GENERATION_CHECKS["num_beams"]("num_beams", num_beams)
+        texts = as_sentences(sentences)
+        if whole := [text for text in texts if not BLANK.search(text)]:
+            raise ValueError(f"{whole[0][:60]!r} has no blank. Write _ in the place of each missing word.")
+        with self._inference():
+            for rows in self._batches(self.processor.count_tokens(texts, check=True), "Imputing"):
+                filled = impute(self.model, self.processor, [texts[row] for row in rows], rounds, num_beams)
+                for row, text in zip(rows, filled, strict=True):
+                    texts[row] = text
+        return texts
+
+    def _read(self, sentences: Sentences, condition: Any) -> list[str]:
+        texts = as_sentences(sentences)
+        return texts if condition is None else with_conditions(texts, self._condition_names(condition, len(texts)))
+
+    def _condition_names(self, condition: Any, rows: int) -> list[str]:
+        if not self.conditions:
+            if condition is not None:
+                raise ValueError("This model has no conditions: only a CVAE does. Leave the condition out.")
+            return []
+        names = one_each(self.conditions[0] if condition is None else condition, rows)
+        for name in names:
+            check_choice("The condition", name, self.conditions)
+        return names
 
     def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
         self.model.save_pretrained(folder, delta=delta, quantize=quantize)
         self.processor.save_pretrained(folder)
 
-    def _encode(self, sentences: Sentences, *fields: str) -> list[Tensor]:
-        texts = as_sentences(sentences)
+    def _encode(self, texts: list[str], *fields: str) -> list[Tensor]:
         results = [torch.empty(len(texts), self.latent_size) for _ in fields]
         with self._inference():
             for rows, batch in self._tokenized(texts, "Encoding"):
                 posterior = self.model.encode(**batch)
                 for result, field in zip(results, fields, strict=True):
                     result[rows] = getattr(posterior, field).cpu()
+        if not self.quiet:
+            self.processor._warn_of_unknown_words(texts, "the input")
+            if not self.model.config.reads_latent:
+                logger.warning("This is a language model with no latent: every sentence encodes to zeros.")
         return results
 
     def _draw(self, n: int, prior: str | None) -> Tensor:
@@ -240,7 +317,10 @@ class LatentSpace:
         return torch.randn(n, self.latent_size) if fitted is None else fitted.sample(n)
 
     def _decode_near(self, sources: list[str], latents: Tensor, generate_kwargs: dict[str, Any]) -> list[str]:
-        """`decode`, with room for sentences as long as those the latents came from."""
+        """`decode`, with room for sentences as long as those the latents came from, and in the form of those."""
+        if self.conditions and generate_kwargs.get("condition") is None:
+            forms = [getattr(word, "condition", self.conditions[0]) for word in sources]
+            generate_kwargs = generate_kwargs | {"condition": forms if len(forms) == len(latents) else forms[-1]}
         if sources and not generate_kwargs.keys() & {"max_new_tokens", "max_length", "generation_config"}:
             longest = max(self.processor.count_tokens(sources))
             if longest > self.model.config.decode_length:
@@ -274,3 +354,8 @@ class LatentSpace:
                 yield
         finally:
             self.model.train(was_training)
+
+
+def _cased(written: list[str], sources: list[str]) -> list[str]:
+    """With `num_return_sequences`, each source has several consecutive results."""
+    return [cased_like(word, sources[row * len(sources) // len(written)]) for row, word in enumerate(written)]

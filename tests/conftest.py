@@ -1,12 +1,23 @@
 import os
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import pytest
 import torch
-from tiny import CORPUS, SENTENCES, save_backbone
+from tiny import CORPUS, SENTENCES, VERBS, save_backbone
 
-from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
+from optimus_hf import (
+    LatentSpace,
+    LstmProcessor,
+    LstmVAE,
+    OptimusForVAE,
+    OptimusProcessor,
+    Seq2SeqCVAE,
+    Seq2SeqCVAEProcessor,
+    VAETrainer,
+    VAETrainingArguments,
+)
 from optimus_hf.cli import main
 from optimus_hf.models.sources import DEFAULT_MODEL, SHIPPED
 
@@ -58,6 +69,23 @@ def build(backbone):
         return model, processor(names, settings.get("add_boundary_tokens", False))
 
     return build
+
+
+@pytest.fixture(scope="session")
+def build_any(build):
+    """architecture -> a model with the same weights each time, its processor, and a dataset for it"""
+    words, letters = LstmProcessor.from_corpus(CORPUS + SENTENCES), Seq2SeqCVAEProcessor.from_words(chain(*VERBS))
+
+    def build_any(architecture, **settings):
+        if architecture == "optimus":
+            return *build(**settings), SENTENCES
+        settings = {"latent_size": 8, "embedding_size": 16, "hidden_size": 16, **settings}
+        torch.manual_seed(0)
+        if architecture == "lstm":
+            return LstmVAE.from_processor(words, **settings), words, SENTENCES
+        return Seq2SeqCVAE.from_processor(letters, **settings), letters, letters.examples(VERBS)
+
+    return build_any
 
 
 @pytest.fixture

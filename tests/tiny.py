@@ -1,6 +1,7 @@
 """Tiny random backbones with real tokenizer classes, built without the network."""
 
 import json
+from itertools import product
 
 import torch
 import transformers
@@ -69,3 +70,10 @@ def save_backbone(family, folder, hidden_size=32, positions=POSITIONS):
 
 def assert_same_weights(first, second, atol=0.0):
     torch.testing.assert_close(dict(first.state_dict()), dict(second.state_dict()), atol=atol, rtol=0)
+
+
+# Invented regular verbs: base, third, progressive, past.
+VERBS = [
+    [stem, f"{stem}s", f"{stem}ing", f"{stem}ed"]
+    for stem in map("".join, product(("b", "pl", "t"), "aou", ("lk", "mp")))
+]

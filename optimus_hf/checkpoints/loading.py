@@ -39,6 +39,10 @@ def load_pretrained(
     return model.to(device), processor
 
 
+def architecture_of(source: str | os.PathLike[str] | None) -> str:
+    return MODEL_TYPES[read_vae_settings(locate(source), MODEL_TYPES)["model_type"]]
+
+
 def _resolve_device(device: str | torch.device | None) -> torch.device:
     if device is None:
         return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

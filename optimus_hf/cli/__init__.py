@@ -22,6 +22,7 @@ COMMANDS = {
     "interpolate": "walk from one sentence to another",
     "analogy": "A is to B as C is to what?",
     "sample": "write new sentences",
+    "conjugate": "put words into another tense, with a character CVAE",
     "plot": "draw training curves, KL per dimension, or a map of sentences",
     "demo": "serve a web page for trying a model",
     "export": "copy a model as a small delta, or as a whole folder that loads offline",

@@ -3,20 +3,30 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+from ..checkpoints.loading import architecture_of
 from ..checks import check_integer, check_seed
 from ..evaluation.fluency import DEFAULT_CRITIC
+from ..evaluation.forms import GAUSSIAN_ROWS, evaluate_forms
 from ..evaluation.printing import report_lines
 from ..evaluation.probes import evaluate_latent_space
 from ..evaluation.report import DEFAULT_SAMPLES, MAX_IMPORTANCE_SAMPLES, evaluate_vae
 from ..evaluation.samples import MIN_SAMPLES, evaluate_samples
 from ..models.base import PRIORS, choose_prior
 from ..space import MAX_SAMPLES
-from .options import add_file_options, add_model_options, fitting_rows, open_space, read_file
+from .options import (
+    add_file_options,
+    add_header_option,
+    add_model_options,
+    fitting_rows,
+    open_space,
+    read_file,
+    read_table_of_forms,
+)
 from .result import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="held-out sentences: text, CSV, TSV or JSON Lines")
+    parser.add_argument("file", metavar="FILE", help="held-out sentences: text, CSV, TSV or JSON Lines; or forms")
     parser.add_argument(
         "--samples", type=int, default=DEFAULT_SAMPLES, help="importance samples a sentence (default: %(default)s)"
     )
@@ -29,12 +39,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     extras.add_argument("--probes", action="store_true", help="add interpolation smoothness and analogy accuracy")
     extras.add_argument("--critic", help=f"the judge of fluency (default: {DEFAULT_CRITIC})")
     add_file_options(parser)
+    add_header_option(parser)
     add_model_options(parser)
 
 
 def run(args: Namespace) -> Result:
     check_integer("--samples", args.samples, 1, MAX_IMPORTANCE_SAMPLES)
     check_seed(args.seed)
+    if architecture_of(args.model) == "cvae":
+        return _of_forms(args)
     if args.prior_samples is None:
         if args.prior or args.train_file:
             raise ValueError("--prior and --train-file apply to sample quality. Ask for it with --prior-samples N.")
@@ -58,4 +71,21 @@ def run(args: Namespace) -> Result:
     if args.prior_samples is not None:
         extras |= evaluate_samples(*inputs, training, n=args.prior_samples, prior=args.prior, critic=critic, **options)
     report = evaluate_vae(*inputs, samples=args.samples, **options) | extras
+    return Result(report, report_lines(report))
+
+
+def _of_forms(args: Namespace) -> Result:
+    if args.probes or args.critic or args.prior or args.drop_long:
+        raise ValueError("--probes, --critic, --prior and --drop-long apply to models of sentences, not to a CVAE.")
+    if args.prior_samples is not None and args.train_file is None:
+        raise ValueError("--prior-samples needs --train-file, to look for the samples among the training words.")
+    rows = GAUSSIAN_ROWS if args.prior_samples is None else args.prior_samples
+    check_integer("--prior-samples", rows, 1, MAX_SAMPLES)
+    space = open_space(args)
+    table = read_table_of_forms(args.file, args, space.conditions).rows
+    training = None if args.train_file is None else read_table_of_forms(args.train_file, args, space.conditions).rows
+    inputs, options = (space.model, space.processor), {"batch_size": args.batch_size, "seed": args.seed}
+    words = [word for row in table for word in row]
+    report = evaluate_vae(*inputs, words, samples=args.samples, condition=space.conditions * len(table), **options)
+    report |= evaluate_forms(*inputs, table, training, n=rows, **options)
     return Result(report, report_lines(report))

@@ -2,11 +2,12 @@
 
 import logging
 import os
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from ..checkpoints.loading import DTYPES
 from ..checks import GENERATION_CHECKS, check_seed
+from ..data.forms import FormTable, read_forms
 from ..data.loading import Row, read_rows
 from ..models.sentences import as_sentences
 from ..models.sources import DEFAULT_MODEL
@@ -17,9 +18,9 @@ logger = logging.getLogger(__name__)
 MODEL_HELP = f"a trained model: a folder or a Hub id (default: {DEFAULT_MODEL}, which is included)"
 
 
-def add_model_options(parser: ArgumentParser) -> None:
+def add_model_options(parser: ArgumentParser, model_help: str = MODEL_HELP) -> None:
     group = parser.add_argument_group("model")
-    group.add_argument("--model", help=MODEL_HELP)
+    group.add_argument("--model", help=model_help)
     group.add_argument("--device", help="such as cpu or cuda:1 (default: the accelerator, if there is one)")
     group.add_argument("--dtype", choices=DTYPES, default="float32", help="default: float32")
     group.add_argument("--batch-size", type=int, default=64, help="default: 64")
@@ -38,6 +39,11 @@ def add_decoding_options(parser: ArgumentParser) -> None:
     group.add_argument("--repetition-penalty", type=float, help="above 1 discourages repeats")
     group.add_argument("--max-new-tokens", type=int, help="the longest sentence to write, in tokens")
     group.add_argument("--seed", type=int, help="makes random choices repeatable")
+    add_condition_option(parser)
+
+
+def add_condition_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--condition", help="with a CVAE, the form of the words, such as past")
 
 
 def decoding_options(args: Namespace) -> dict[str, Any]:
@@ -46,7 +52,7 @@ def decoding_options(args: Namespace) -> dict[str, Any]:
         GENERATION_CHECKS[name](flag_of(name), value)
     if args.seed is not None:
         check_seed(args.seed)
-    return {**options, "seed": args.seed}
+    return {**options, "seed": args.seed, "condition": args.condition}
 
 
 def add_file_options(parser: ArgumentParser) -> None:
@@ -57,7 +63,19 @@ def add_file_options(parser: ArgumentParser) -> None:
 
 
 def read_file(path: str, args: Namespace) -> list[Row]:
+    if getattr(args, "header", None) is not None:
+        raise ValueError("--header applies to a CVAE's table of forms. A table of sentences always has a header.")
     return read_rows(path, args.text_column, args.label_column, args.encoding)
+
+
+def add_header_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--header", action=BooleanOptionalAction, help="whether a CVAE's table starts with its names")
+
+
+def read_table_of_forms(path: str, args: Namespace, conditions: list[str] | None) -> FormTable:
+    if args.text_column or args.label_column:
+        raise ValueError("A table of forms has no text or label column. Leave out --text-column and --label-column.")
+    return read_forms(path, conditions, args.header, args.encoding)
 
 
 def fitting_rows(
@@ -81,9 +99,9 @@ def fitting_rows(
     raise ValueError(f"{problem} Split such rows into sentences{alternative}.")
 
 
-def add_text_options(parser: ArgumentParser) -> None:
-    parser.add_argument("text", nargs="*", metavar="TEXT", help="sentences, each in quotes")
-    parser.add_argument("--file", help="read the sentences from a text, CSV, TSV or JSON Lines file instead")
+def add_text_options(parser: ArgumentParser, metavar: str = "TEXT", what: str = "sentences, each in quotes") -> None:
+    parser.add_argument("text", nargs="*", metavar=metavar, help=what)
+    parser.add_argument("--file", help="read them from a text, CSV, TSV or JSON Lines file instead")
     add_file_options(parser)
 
 

@@ -3,74 +3,64 @@
 import logging
 import math
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from transformers import set_seed
 
-from ..checkpoints.loading import load_pretrained
 from ..checks import check_integer
-from ..data.grammar import Factors, all_factors
-from ..data.loading import Row
+from ..data.collator import all_texts
 from ..evaluation.estimates import finite
 from ..models.card import write_card
 from ..models.hub import push
-from ..models.optimus.modeling_optimus import OptimusForVAE
-from ..models.optimus.processing_optimus import OptimusProcessor
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
 from ..training.monitor import kept_step
-from ..training.recipes import Recipe
 from ..training.record import training_figures
 from ..training.trainer import VAETrainer
 from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
 from .destinations import check_model_folder, copy_model_files, staged
-from .options import fitting_rows, read_file
 from .result import Result
-from .train_options import add_arguments, chosen_recipe, keeps_checkpoints, step_size, training_arguments
+from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, open_model
+from .train_options import (
+    add_arguments,
+    chosen_architecture,
+    chosen_recipe,
+    keeps_checkpoints,
+    step_size,
+    training_arguments,
+)
 
 __all__ = ["add_arguments", "run"]
 
 logger = logging.getLogger(__name__)
 
-BUILT_IN_STEPS = 150
-_SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu")
-# The ends of the closing interpolation. They are kept out of training.
-_PATH_ENDS = (
-    Factors("girl", "singular", "sing", "past", "in the garden").text,
-    Factors("sailor", "plural", "sleep", "future", "on the beach").text,
-)
+BUILT_IN_STEPS = {"optimus": 150, "lstm": 600}
+_SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu", "eval_conversion_accuracy")
 
 
 def run(args: Namespace) -> Result | None:
-    recipe = chosen_recipe(args)
+    architecture = chosen_architecture(args)
+    recipe = chosen_recipe(args, architecture)
+    files = FormFiles(args) if architecture == "cvae" else SentenceFiles(args)
     if args.file is None:
-        rows = [Row(line, factors.text) for line, factors in enumerate(all_factors(), 1)]
-        rows = [row for row in rows if row.text not in _PATH_ENDS]
-        recipe.training["max_steps"] = BUILT_IN_STEPS
-    else:
-        rows = read_file(args.file, args)
-    held_out = None if args.eval_file is None else read_file(args.eval_file, args)
-    arguments = training_arguments(args, recipe, len(rows))
+        recipe.training["max_steps"] = BUILT_IN_STEPS[architecture]
+    arguments = training_arguments(args, recipe, architecture, files.size)
     folder = Path(arguments.output_dir)
     replacement = ReplaceCheckpoints(_check_destination(folder, args, arguments.resume_from_checkpoint))
 
     set_seed(arguments.seed)
-    model, processor = _open_model(args, recipe, arguments)
+    model, processor = open_model(args, architecture, recipe, arguments, files)
     if args.max_length is not None:
         check_integer("--max-length", args.max_length, 3, processor.max_length)
-    sentences = _fitting(rows, args.file or "the built-in corpus", processor, args)
-    held_out_sentences = None if held_out is None else _fitting(held_out, args.eval_file, processor, args)
-    _announce(rows, len(sentences), args.recipe, arguments)
+    dataset, held_out = files.datasets(processor)
+    _announce(len(dataset), files.unit, args.recipe, arguments, model.config)
     try:
-        trainer = VAETrainer(
-            model, arguments, train_dataset=sentences, eval_dataset=held_out_sentences, processing_class=processor
-        )
+        trainer = VAETrainer(model, arguments, train_dataset=dataset, eval_dataset=held_out, processing_class=processor)
     except RuntimeError as error:  # how transformers reports a logger that is not installed
         raise ValueError(str(error).strip()) from error
-    space = LatentSpace(model, processor)
-    probe = sentences[:: math.ceil(len(sentences) / 32)]
+    space = LatentSpace(model, processor, quiet=True)
+    probe = all_texts(dataset[:: math.ceil(len(dataset) / 32)])
     loss_before = _token_loss(space, probe)
 
     trainer.add_callback(replacement)
@@ -80,7 +70,7 @@ def run(args: Namespace) -> Result | None:
     if arguments.load_best_model_at_end:
         metrics["best_step"] = kept_step(arguments, trainer.state)
     model.config.training_run["data"] = "the built-in grammar" if args.file is None else Path(args.file).name
-    if held_out_sentences is not None:
+    if held_out is not None:
         metrics.update({name: finite(value) for name, value in trainer.evaluate().items()})
     with staged(folder) as staging:
         trainer.save_model(str(staging), _internal_call=True)  # on every process: a sharded model is gathered
@@ -100,8 +90,8 @@ def run(args: Namespace) -> Result | None:
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None:
-        metrics["interpolation"] = space.interpolate(*_PATH_ENDS)
-        lines += [f'From "{_PATH_ENDS[0]}" to "{_PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
+        metrics["interpolation"] = LatentSpace(model, processor).interpolate(*PATH_ENDS)
+        lines += [f'From "{PATH_ENDS[0]}" to "{PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)
 
 
@@ -135,28 +125,12 @@ def _check_destination(folder: Path, args: Namespace, resume: str | None) -> lis
     return checkpoints
 
 
-def _open_model(args: Namespace, recipe: Recipe, arguments: VAETrainingArguments) -> tuple[Any, Any]:
-    if args.model is not None:
-        return load_pretrained(args.model, device="cpu")
-    if recipe.model.get("add_boundary_tokens") and (arguments.freeze_embeddings or arguments.decoder_tuning != "full"):
-        logger.info("The decoder keeps its own start and end tokens: added ones cannot learn in frozen embeddings.")
-        recipe.model["add_boundary_tokens"] = recipe.processor["add_boundary_tokens"] = False
-    names = recipe.encoder, recipe.decoder
-    processor = OptimusProcessor.from_encoder_decoder_pretrained(*names, **recipe.processor)
-    return OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model), processor
-
-
-def _fitting(rows: list[Row], source: str, processor: Any, args: Namespace) -> list[str]:
-    return [row.text for row in fitting_rows(rows, source, processor, args.drop_long, args.max_length)]
-
-
-def _announce(rows: list[Row], sentences: int, recipe: str, arguments: VAETrainingArguments) -> None:
-    logger.info(
-        f"Training on {sentences:,} sentence(s) with the {recipe} recipe: {arguments.beta_schedule} beta up to "
-        f"{arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}."
+def _announce(sentences: int, unit: str, recipe: str, arguments: VAETrainingArguments, config: Any) -> None:
+    objective = (
+        f": {arguments.beta_schedule} beta up to {arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}"
     )
-    if labels := Counter(row.label for row in rows if row.label is not None):
-        logger.info(f"The file has {len(labels):,} label(s), which this training does not use.")
+    has_kl = config.reads_latent and not config.deterministic
+    logger.info(f"Training on {sentences:,} {unit} with the {recipe} recipe{objective if has_kl else ''}.")
     if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
         logger.info(
             f"{arguments.max_steps:,} steps read {seen:,} of them, chosen at random. "

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..models.forms import Form
+
 TEXT_COLUMN = "text"
 
 
@@ -19,7 +21,8 @@ class TextCollator:
     processor: Any
 
     def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
-        return dict(self.processor([_text_of(row) for row in rows], return_tensors="pt"))
+        targets = {"target": [_target_of(row) for row in rows]} if hasattr(self.processor, "conditions") else {}
+        return dict(self.processor([_text_of(row) for row in rows], return_tensors="pt", **targets))
 
 
 def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
@@ -32,9 +35,13 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
         raise ValueError(f"{name} is empty. Give it at least one sentence.")
     texts = all_texts(dataset)
     try:
-        return processor.count_tokens(texts, check=True)
+        if hasattr(processor, "conditions"):
+            processor.count_tokens([target for _, target in all_pairs(dataset)], check=True)
+        lengths = processor.count_tokens(texts, check=True)
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
+    processor._warn_of_unknown_words(texts, name)
+    return lengths
 
 
 def token_counts(dataset: Any, processor: Any, vocabulary: int, seed: int) -> Tensor:
@@ -50,7 +57,8 @@ def all_texts(dataset: Any) -> list[str]:
     if not isinstance(dataset, Sized):
         return [_text_of(row) for row in dataset]
     rows: Any = dataset
-    if TEXT_COLUMN in (getattr(rows, "column_names", None) or ()):
+    columns = getattr(rows, "column_names", None) or ()
+    if TEXT_COLUMN in columns and "condition" not in columns:
         return list(rows[TEXT_COLUMN][:])  # one read of the column, far quicker than one read a row
     return [_text_of(rows[index]) for index in range(len(rows))]
 
@@ -63,6 +71,19 @@ def some_texts(dataset: Any, count: int, seed: int) -> list[str]:
     return [_text_of(dataset[row]) for row in rows]
 
 
+def all_pairs(dataset: Any) -> list[tuple[Any, Any]]:
+    """What a CVAE reads and what it writes, for each row."""
+    return [(_text_of(row), _target_of(row)) for row in dataset]
+
+
+def _target_of(row: Any) -> Any:
+    if isinstance(row, Mapping) and "target" in row:
+        return _form(row["target"], row.get("target_condition") or row.get("condition"))
+    if isinstance(row, Mapping) and "target_condition" in row:
+        raise ValueError("A row has a target_condition and no target. Give it the word to write, or remove that.")
+    return _text_of(row)
+
+
 def _text_of(row: Any) -> Any:
     if not isinstance(row, Mapping):
         return row
@@ -72,4 +93,8 @@ def _text_of(row: Any) -> Any:
             f"Rename one with dataset.rename_column(name, {TEXT_COLUMN!r}), "
             "or pass a data_collator for tokenized rows."
         )
-    return row[TEXT_COLUMN]
+    return _form(row[TEXT_COLUMN], row.get("condition"))
+
+
+def _form(text: Any, condition: Any) -> Any:
+    return Form(text, condition) if isinstance(text, str) and condition is not None else text

@@ -36,7 +36,7 @@ def read_rows(
 ) -> list[Row]:
     """The sentences of a file, in order. Its extension gives the format; an unknown one means plain text."""
     path = Path(path).expanduser()
-    lines = _read_lines(path, encoding)
+    lines = read_lines(path, encoding)
     suffix = _format_of(path, lines, text_column)
     try:
         if suffix in _JSON_LINES:
@@ -59,7 +59,7 @@ def read_rows(
     return kept
 
 
-def _read_lines(path: Path, encoding: str | None) -> list[str]:
+def read_lines(path: Path, encoding: str | None) -> list[str]:
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Pass one file of sentences.")
     if not path.exists():

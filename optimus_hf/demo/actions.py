@@ -21,6 +21,8 @@ class Actions:
     """One request uses the model at a time: a seed sets the process's random state, which all threads share."""
 
     def __init__(self, space: LatentSpace) -> None:
+        if space.conditions:
+            raise ValueError("The page is for models of sentences. Try a CVAE with `optimus-hf conjugate` or `sample`.")
         self._space = LatentSpace(space.model, space.processor, space.batch_size, quiet=True)
         self._lock = Lock()
 

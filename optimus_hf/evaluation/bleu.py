@@ -15,7 +15,8 @@ _ROWS_AT_ONCE = 1000
 class CorpusBleu(evaluate.Metric):
     """sacrebleu's corpus BLEU with its default settings, a jackknife standard error, and sacrebleu's signature."""
 
-    def __init__(self) -> None:
+    def __init__(self, letters: bool = False) -> None:
+        self.letters = letters  # a single word has no word n-grams
         with TemporaryDirectory() as unused:  # evaluate makes a cache folder, even when it keeps all in memory
             super().__init__(keep_in_memory=True, cache_dir=unused)
 
@@ -24,7 +25,8 @@ class CorpusBleu(evaluate.Metric):
         return evaluate.MetricInfo(description=self.__doc__, citation="", features=features)
 
     def _compute(self, predictions: list[str], references: list[str]) -> dict[str, Any]:
-        bleu = BLEU(force=True)  # a corpus may be tokenized already, and is scored as it is
+        # A corpus may be tokenized already, and is scored as it is.
+        bleu = BLEU(force=True, tokenize="char" if self.letters else None)
         groups = min(_GROUPS, len(references))
         # BLEU is a function of summed counts. Summing them in pieces keeps sacrebleu from holding every n-gram.
         counts = np.zeros((groups, 10), dtype=np.int64)

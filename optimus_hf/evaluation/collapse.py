@@ -38,10 +38,14 @@ def describe_collapse(gain: float, kl: float, active_units: int, config: Any) ->
     """The warning: what was measured, and what to change."""
     finding = (
         f"Posterior collapse: the decoder ignores the latent. A sentence's own z explains it only {gain:.2f} nats "
-        f"better than another sentence's z does, where a working model gains {MIN_GAIN:g} or more. "
-        f"KL is {kl:.3g} nats, with {active_units} of {config.latent_size} units active."
+        f"better than another sentence's z does, where a working model gains {MIN_GAIN:g} or more."
     )
-    remedies = ["train for longer", "raise new_weights_learning_rate"]
+    remedies = ["train for longer", "raise new_weights_learning_rate" if config.sub_configs else "raise learning_rate"]
+    if config.deterministic:
+        return f"{finding} What to change: {'; '.join(remedies)}; lower ceae_noise."
+    finding += f" KL is {kl:.3g} nats, with {active_units} of {config.latent_size} units active."
+    if getattr(config, "word_dropout", None) == 0:
+        remedies.insert(0, "set word_dropout (try 0.4) or bn_gamma (try 0.6)")
     if kl >= MIN_GAIN:
         finding += " That KL is no sign of health: a normalised mean, a KL threshold or a beta of 0 keeps it up."
         if not active_units:

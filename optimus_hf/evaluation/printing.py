@@ -28,6 +28,13 @@ _FIGURES = {
     "exact_match": ("0-1", "reconstructions identical to their sentence"),
     "latent_gain": (_NATS, "how much better its own z explains a sentence than another's z"),
     "collapsed": ("", f"whether latent_gain is under {MIN_GAIN:g}: the decoder ignores z"),
+    "conversions": ("pairs", "each form of a word to each other form"),
+    "conversion_accuracy": ("0-1", "conversions right to the letter"),
+    "conversion_bleu": ("0-1", "their mean BLEU-4 over letters"),
+    "rows_seen_in_training": ("rows", "with a form that is in the training file"),
+    "gaussian_word_score": ("0-1", "distinct training words among the words of {sampled_rows} rows from N(0, I)"),
+    "gaussian_row_score": ("per row", "training rows that match a sampled row in every form"),
+    "distinct_rows": ("rows", "different sampled rows"),
     "prior_samples": ("sentences", "decoded greedily from the {prior} prior"),
     "distinct_sentences": ("0-1", "different samples among them"),
     **{f"distinct_{n}": ("0-1", f"different {n}-grams among all their {n}-grams") for n in (1, 2, 3)},
@@ -46,20 +53,23 @@ _FIGURES = {
 
 
 def report_lines(report: dict[str, Any]) -> list[str]:
+    left_out = report.get("left_out", {"figures": []})
     rows = [
         (key, _value(report[key], report.get(f"{key}_stderr")), unit, meaning.format(**report))
         for key, (unit, meaning) in _FIGURES.items()
-        if key in report
+        if key in report and key not in left_out["figures"]
     ]
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, [*widths, 0], strict=True)) for row in rows]
     lines += ["", "+/- is one standard error. n/a is undefined, or too large to represent."]
-    loose = report["kl"] is None or report["kl"] > _LARGE_KL
-    lines.append(
-        "With a KL this large the bounds are loose: the true likelihood may be far better than these perplexities."
-        if loose
-        else "The nll and the perplexities are upper bounds, which more --samples tighten."
-    )
+    if left_out["figures"]:
+        lines.append(f"Left out: {', '.join(left_out['figures'])}. {left_out['reason']}")
+    elif report["kl"] is None or report["kl"] > _LARGE_KL:
+        lines.append(
+            "With a KL this large the bounds are loose: the true likelihood may be far better than these perplexities."
+        )
+    elif report["kl"] > 0:
+        lines.append("The nll and the perplexities are upper bounds, which more --samples tighten.")
     if report["collapsed"]:
         lines.append("The model is collapsed. Train it for longer, with a lower --beta-max or a --kl-threshold.")
     return lines

@@ -7,24 +7,27 @@ from typing import Any
 from ..checks import check_integer, check_seed
 from ..latent.priors import MixturePrior
 from ..models.base import as_trained, set_prior
-from ..models.sentences import as_sentences
 from ..space import LatentSpace
 
 MAX_PRIOR_SENTENCES = 10_000
 
 
-def fit_prior(model: Any, processor: Any, sentences: Iterable[str], *, components: int = 10, seed: int = 0) -> None:
+def fit_prior(
+    model: Any, processor: Any, sentences: Iterable[str], *, components: int = 10, seed: int = 0, condition: Any = None
+) -> None:
     """Fit a Gaussian mixture to the latents of `sentences`, and make it the prior that `model` samples from.
 
     `VAETrainer` does this when training ends. Call it for a model that was converted or trained another way, then
     `save_pretrained` keeps the prior. It uses 10,000 of the sentences at most, and fewer components for few sentences.
+    For a CVAE, `condition` names the form of all the words, or of each.
     """
     check_integer("components", components)
     check_seed(seed)
-    texts = as_sentences(sentences)
+    space = LatentSpace(model, processor)
+    texts = space._read(sentences, condition)
     if not texts:
         raise ValueError("There are no sentences to fit a prior to. Pass at least one.")
     if len(texts) > MAX_PRIOR_SENTENCES:
         texts = random.Random(seed).sample(texts, MAX_PRIOR_SENTENCES)
-    posterior = as_trained(LatentSpace(model, processor).posterior(texts), model.config)
+    posterior = as_trained(space.posterior(texts), model.config)
     set_prior(model, MixturePrior.fit(posterior, components, seed))

@@ -26,6 +26,11 @@ MAX_IMPORTANCE_SAMPLES = 1_000_000
 # Mutual information compares every pair of sentences. The paper's test sets have this many.
 MAX_INFORMATION_SENTENCES = 10_000
 _CHUNK = 512  # sentences whose latents are held at once
+NEED_A_POSTERIOR = (
+    *("kl", "negative_elbo", "nll", "mutual_information"),
+    *("perplexity_per_word", "perplexity_per_token", "perplexity_optimus", "elbo_perplexity_per_word"),
+)
+_NO_POSTERIOR = "A CEAE gives each sentence one code and no posterior, so it has no KL and no bound on the likelihood."
 
 
 def evaluate_vae(
@@ -36,6 +41,7 @@ def evaluate_vae(
     samples: int = DEFAULT_SAMPLES,
     batch_size: int = 64,
     seed: int = 0,
+    condition: Any = None,
 ) -> dict[str, Any]:
     """Likelihood, use of the latent and reconstruction, as the dict that `optimus-hf evaluate --json` prints.
 
@@ -48,9 +54,13 @@ def evaluate_vae(
         samples: importance samples for each sentence. The time grows in step; the paper uses 100.
         batch_size: affects speed and memory, and not the figures.
         seed: for the sampling noise.
+        condition: for a CVAE, the form of all the words, or of each.
     """
-    report = measure(LatentSpace(model, processor, batch_size, quiet=True), sentences, samples, seed)
-    if not model.config.sample_posterior:
+    space = LatentSpace(model, processor, batch_size, quiet=True)
+    texts = space._read(sentences, condition)
+    report = measure(space, texts, samples, seed)
+    processor._warn_of_unknown_words(texts, "these sentences")
+    if not model.config.sample_posterior and not model.config.deterministic:
         logger.warning(
             "This model was trained without noise (sample_posterior=False). Its likelihoods and mutual information "
             "use a variance that the decoder never saw: judge it by bleu, exact_match and latent_gain."
@@ -73,9 +83,12 @@ def measure(
     if not texts:
         raise ValueError("There are no sentences to evaluate. Pass at least one.")
     space.processor.count_tokens(texts, check=True)
+    config = space.model.config
+    if config.deterministic or not config.reads_latent:
+        samples = 1  # all would be alike
 
     generator = torch.Generator().manual_seed(seed)
-    bleu, active = CorpusBleu(), ActiveUnits(space.latent_size)
+    bleu, active = CorpusBleu(letters=bool(space.conditions)), ActiveUnits(space.latent_size)
     columns: dict[str, Tensor] = defaultdict(lambda: torch.empty(len(texts), dtype=torch.float64))
     kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), space.latent_size)
     # In random order, the first sentences are a fair subset and neighbours are unrelated, even in a sorted file.
@@ -92,7 +105,7 @@ def measure(
             bleu.add_batch(predictions=decoded, references=chunk)
 
     nll, negative_elbo = columns["nll"], columns["reconstruction"] + columns["kl"]
-    return {
+    report: dict[str, Any] = {
         "sentences": len(texts),
         "samples": samples,
         **mean_of("reconstruction", columns["reconstruction"]),
@@ -111,8 +124,12 @@ def measure(
         **bleu.compute(),
         **mean_of("exact_match", columns["exact_match"]),
         **mean_of("latent_gain", columns["latent_gain"]),
-        "collapsed": bool(columns["latent_gain"].mean() < MIN_GAIN),
+        "collapsed": config.reads_latent and bool(columns["latent_gain"].mean() < MIN_GAIN),
     }
+    if config.deterministic:
+        report |= dict.fromkeys(f"{name}{end}" for name in NEED_A_POSTERIOR for end in ("", "_stderr"))
+        report["left_out"] = {"figures": list(NEED_A_POSTERIOR), "reason": _NO_POSTERIOR}
+    return report
 
 
 def _measure_chunk(
@@ -122,15 +139,17 @@ def _measure_chunk(
     posterior = space.posterior(chunk)
     check_finite(posterior.mean)
     reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
-    by_length = sorted(set(chunk), key=lambda text: (len(text), text))  # a batch lasts as long as its longest sentence
-    decoded = dict(zip(by_length, space.reconstruct(by_length), strict=True))
+    # A batch lasts as long as its longest sentence.
+    by_length = sorted(range(len(chunk)), key=lambda row: (len(chunk[row]), chunk[row]))
+    written = dict(zip(by_length, space.reconstruct([chunk[row] for row in by_length]), strict=True))
+    decoded = [written[row] for row in range(len(chunk))]
     columns = {
         "reconstruction": reconstruction,
         "nll": nll,
         "kl": DiagonalGaussian(posterior.mean.double(), posterior.logvar.double()).kl().sum(1),
         "latent_gain": latent_gains(space, chunk, posterior, generator),
-        "exact_match": torch.tensor([decoded[text] == text for text in chunk]),
+        "exact_match": torch.tensor(list(map(str.__eq__, decoded, chunk))),
         "words": torch.tensor([len(text.split()) for text in chunk]),
         "tokens": torch.tensor([len(ids) - 2 for ids in space.processor(chunk, padding=False)["labels"]]),
     }
-    return columns, posterior, [decoded[text] for text in chunk]
+    return columns, posterior, decoded

@@ -7,55 +7,24 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from torch import Tensor
-from transformers import GenerationMixin, PreTrainedConfig, PreTrainedModel
+from torch import Tensor, nn
+from transformers import GenerationMixin, PreTrainedModel
 
-from ..checks import check_choice, check_flag, check_integer, check_number
+from ..checks import check_choice, check_flag, check_integer
+from ..latent.contrastive import entropy_loss, info_nce
 from ..latent.objectives import vae_loss
 from ..latent.posterior import DiagonalGaussian
 from ..latent.priors import MixturePrior
-from ..latent.vectors import as_latents
+from ..latent.vectors import as_latents, check_latent_shape
 from .card import listed
+from .configuration import TextVAEConfig
 from .hub import push
 from .lora import lora_layers, merged_state_dict
+from .momentum import MomentumEncoder
 from .outputs import VAEOutput
 from .sources import check_has_backbones, locate, read_vae_settings, remove_other_weights
 
-FORMAT_VERSION = 2
 PRIORS = ("fitted", "standard")
-
-
-class TextVAEConfig(PreTrainedConfig):
-    """The settings common to all architectures. `OptimusConfig` describes them."""
-
-    latent_size: int = 32
-    decode_length: int = 64
-    beta: float = 1.0
-    kl_threshold: float = 0.0
-    length_weighted_loss: bool = False
-    sample_posterior: bool = True
-    prior_components: int = 0
-    delta: bool = False
-    training_run: dict[str, Any] | None = None
-    format_version: int = FORMAT_VERSION
-
-    def __post_init__(self, **kwargs: Any) -> None:
-        check_integer("format_version", self.format_version)
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This model was saved in format {self.format_version}, and this release reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade optimus-hf."
-            )
-        self.format_version = FORMAT_VERSION  # format 2 only adds fields, whose defaults describe format 1
-        check_flag("delta", self.delta)
-        check_integer("latent_size", self.latent_size)
-        check_integer("decode_length", self.decode_length)
-        check_integer("prior_components", self.prior_components, 0)
-        check_number("beta", self.beta, 0)
-        check_number("kl_threshold", self.kl_threshold, 0)
-        check_flag("length_weighted_loss", self.length_weighted_loss)
-        check_flag("sample_posterior", self.sample_posterior)
-        super().__post_init__(**kwargs)
 
 
 class TextVAE(PreTrainedModel, GenerationMixin):
@@ -63,27 +32,56 @@ class TextVAE(PreTrainedModel, GenerationMixin):
 
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
     accepts_loss_kwargs = False
+    _can_run_free = False  # whether training can feed the decoder its own predictions
 
     def __init__(self, config: TextVAEConfig) -> None:
+        config._settle()  # from_pretrained sets its keyword arguments on a configuration that is already built
         super().__init__(config)
         self.prior = MixturePrior(config.prior_components, config.latent_size) if config.prior_components else None
+        self._momentum = MomentumEncoder()
 
     @property
     def max_decoder_tokens(self) -> int:
         """How many tokens the decoder can read, the start token included."""
         raise NotImplementedError
 
+    def _backbones(self) -> dict[str, nn.Module]:
+        """The pretrained parts, by role."""
+        return {role: getattr(self, role) for role in self.config.sub_configs}
+
     def _draw(self, posterior: DiagonalGaussian) -> Tensor:
+        if self.training and self.config.deterministic:
+            return posterior.mean + self.config.latent_noise * torch.randn_like(posterior.mean)
         return posterior.mean if self.training and not self.config.sample_posterior else posterior.sample()
 
-    def _output(self, nll: Tensor, posterior: DiagonalGaussian | None, lengths: Tensor) -> VAEOutput:
-        kl = nll.new_zeros(len(nll), 1) if posterior is None else posterior.kl()
-        if self.training:
-            config = self.config
-            loss = vae_loss(nll, kl, config.beta, config.kl_threshold, lengths if config.length_weighted_loss else None)
+    def _one_each(self, latents: Any, sentences: int) -> Tensor:
+        if not isinstance(latents, Tensor):
+            latents = as_latents(latents, self.config.latent_size)
+        check_latent_shape(latents, self.config.latent_size)
+        if latents.ndim == 2 and len(latents) not in (1, sentences):
+            raise ValueError(f"Got {len(latents)} latents for {sentences} sentences. Pass one each, or just one.")
+        return latents.to(self.get_input_embeddings().weight).expand(sentences, -1)
+
+    def _output(
+        self, nll: Tensor, posterior: DiagonalGaussian | None, lengths: Tensor, encoder_inputs: dict[str, Any]
+    ) -> VAEOutput:
+        config, contrast = self.config, None
+        kl = None if posterior is None or config.deterministic else posterior.kl()
+        penalised = nll.new_zeros(len(nll), 1) if kl is None else kl
+        if not self.training:
+            loss = vae_loss(nll, penalised, beta=1.0)
         else:
-            loss = vae_loss(nll, kl, beta=1.0)
-        return VAEOutput(loss=loss, nll=nll, kl=None if posterior is None else kl.sum(-1))
+            weights = lengths if config.length_weighted_loss else None
+            loss = vae_loss(nll, penalised, config.beta, config.kl_threshold, weights)
+            if posterior is not None and config.contrastive != "none":
+                contrast = self._contrast(posterior, encoder_inputs)
+                loss = loss + config.contrastive_share * config.contrastive_weight * contrast.mean()
+        return VAEOutput(loss=loss, nll=nll, kl=None if kl is None else kl.sum(-1), contrastive=contrast)
+
+    def _contrast(self, posterior: DiagonalGaussian, encoder_inputs: dict[str, Any]) -> Tensor:
+        if self.config.deterministic:
+            return entropy_loss(posterior.mean, self._momentum.encode(self, encoder_inputs))
+        return info_nce(posterior.sample(), posterior.sample())
 
     def generate(self, *args: Any, latents: Any = None, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
@@ -234,7 +232,15 @@ def choose_prior(model: TextVAE, name: str | None) -> str:
 
 
 def check_processor_matches(model: TextVAE, processor: Any) -> None:
-    """Refuse a processor whose sentences start or end with other tokens than the model's."""
+    """Refuse a processor whose tokens are not the model's."""
+    if hasattr(model.config, "vocabulary_hash"):
+        ours = processor._token_settings()
+        for name in ("conditions", "vocab_size", "vocabulary_hash"):
+            if (wanted := getattr(model.config, name, None)) not in (None, ours.get(name)):
+                raise ValueError(
+                    f"The processor's {name} is {ours.get(name)}, and the model's is {wanted}. A trained model keeps "
+                    "the vocabulary it was built with: load both from one folder."
+                )
     expected = model.generation_config.bos_token_id, model.config.get_text_config().eos_token_id
     found = processor.tokenizer.bos_token_id, processor.tokenizer.eos_token_id
     if expected != found:

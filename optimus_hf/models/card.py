@@ -16,7 +16,11 @@ logger = logging.getLogger(__name__)
 
 CARD_NAME = "README.md"
 
-_DESIGN = ("latent_size", "injection", "pooling", "memory_slots", "mean_norm", "beta", "prior_components")
+_DESIGN = (
+    *("latent_size", "injection", "pooling", "memory_slots"),
+    *("vocab_size", "embedding_size", "hidden_size", "word_dropout", "use_latent", "conditions"),
+    *("mean_norm", "bn_gamma", "bn_target_kl", "contrastive", "beta", "prior_components"),
+)
 _RESULTS = {
     "nll": "reconstruction loss on the last training batches, in nats a sentence",
     "kl": "KL on the last training batches, in nats a sentence",
@@ -24,6 +28,8 @@ _RESULTS = {
     "eval_exact_match": "share of the evaluation set reconstructed exactly",
     "eval_reconstruction": "reconstruction loss on the evaluation set, in nats a sentence",
     "eval_kl": "KL on the evaluation set, in nats a sentence",
+    "eval_conversion_accuracy": "share of the evaluation set's conversions that are right to the letter",
+    "eval_conversion_bleu": "BLEU-4 over letters of those conversions, 0–1",
     "eval_active_units": "active latent dimensions",
 }
 _PARTS = re.compile(
@@ -104,13 +110,18 @@ def _metadata(config: Any) -> dict[str, Any]:
 def _sections(config: Any, source: str) -> Iterable[str]:
     run = config.training_run or {}
     yield f"# {_plain(run.get('title') or public_name(source))}"
-    yield "A text VAE: it turns sentences into points in a latent space, and points into sentences."
+    if hasattr(config, "conditions"):
+        yield "A conditional VAE over letters: it turns a word into a point in a latent space, and that into any form."
+        call = "sample(5, seed=0)"
+    else:
+        yield "A text VAE: it turns sentences into points in a latent space, and points into sentences."
+        call = 'interpolate("A dog sleeps by the river.", "Two girls sing in the garden.", steps=5)'
     yield "## Use"
     yield "With the `optimus_hf` package installed:"
     yield (  # the name is a JSON string on one line, so it can end neither the Python string nor the block
         "```python\nfrom optimus_hf import LatentSpace\n\n"
         f"space = LatentSpace.from_pretrained({json.dumps(source, ensure_ascii=False)})\n"
-        'print(space.interpolate("A dog sleeps by the river.", "Two girls sing in the garden.", steps=5))\n```'
+        f"print(space.{call})\n```"
     )
     yield "## Design"
     backbones = {role: public_name(name) for role, name in _backbone_names(config).items()}
@@ -140,6 +151,8 @@ def _table(heading: str, rows: Mapping[str, Any]) -> str:
 
 
 def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
     if isinstance(value, float):
         return f"{value:.4g}"
     return f"{value:,}" if type(value) is int else str(value)

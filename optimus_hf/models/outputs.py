@@ -13,9 +13,12 @@ class VAEOutput(ModelOutput):
         loss: a scalar, the mean over sentences. In training mode it is the configured objective (β, KL threshold,
             length weighting). In evaluation mode it is `nll + kl`.
         nll: `[batch]`, −log p(sentence | z) in nats.
-        kl: `[batch]`, KL(q(z|x) ‖ N(0, I)) in nats, before any threshold. `None` if the encoder had no input.
+        kl: `[batch]`, KL(q(z|x) ‖ N(0, I)) in nats, before any threshold. `None` if the encoder had no input, or
+            the model is deterministic.
+        contrastive: `[batch]`, the contrastive term before its weight. `None` outside training, or without one.
     """
 
     loss: Tensor | None = None
     nll: Tensor | None = None
     kl: Tensor | None = None
+    contrastive: Tensor | None = None

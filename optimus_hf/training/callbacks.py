@@ -10,8 +10,9 @@ from torch.utils.hooks import RemovableHandle
 from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
+from ..latent.contrastive import ceae_shares
 from ..models.base import set_prior
-from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta
+from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
 
 _NAMES = [field.name for field in fields(ObjectiveSettings)]
 
@@ -19,10 +20,13 @@ _NAMES = [field.name for field in fields(ObjectiveSettings)]
 class BetaScheduleCallback(TrainerCallback, ExportableState):
     """Sets the model's KL weight and threshold before each optimiser step. It works with the stock `Trainer` too.
 
+    It also sets teacher forcing, and for a CEAE its noise, its contrastive weight and its momentum encoder.
+
     Args:
         **settings: `beta_schedule`, `beta_max`, `beta_cycles`, `beta_zero_ratio`, `beta_ramp_ratio`, `target_kl`,
-            `beta_learning_rate`, `kl_threshold`, `length_weighted_loss` and `sample_posterior`, as in
-            `VAETrainingArguments`. One left out takes the value in the trainer's arguments, or else its default.
+            `beta_learning_rate`, `kl_threshold`, `length_weighted_loss`, `sample_posterior`, `teacher_forcing` and
+            `final_teacher_forcing`, as in `VAETrainingArguments`. One left out takes the value in the trainer's
+            arguments, or else its default.
     """
 
     def __init__(self, **settings: Any) -> None:
@@ -44,6 +48,10 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
                 inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
+        self._check_suits(extract_model_from_parallel(model))
+        extract_model_from_parallel(model)._momentum.attended = True
+        if not state.global_step:
+            extract_model_from_parallel(model)._momentum.weights.clear()
         set_prior(extract_model_from_parallel(model), None)  # it describes latents that are about to move
         extract_model_from_parallel(model).config.training_run = None  # as does this
         self._stop_listening()
@@ -62,19 +70,40 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         config.kl_threshold = settings.kl_threshold
         config.length_weighted_loss = settings.length_weighted_loss
         config.sample_posterior = settings.sample_posterior
+        config.teacher_forcing = scheduled_forcing(settings, state.global_step, state.max_steps)
+        if config.deterministic:
+            noise, config.contrastive_share = ceae_shares(state.global_step, state.max_steps, state.num_train_epochs)
+            config.latent_noise = noise * config.ceae_noise
         self._step_kls.clear()
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        if (vae := extract_model_from_parallel(model)).config.deterministic:
+            vae._momentum.update(vae)
         if self._learned:
             mean = torch.cat([kl.to(args.device) for kl in self._step_kls]).mean()
             self._learned.update(reduce(mean, "mean").item(), self._settings)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        extract_model_from_parallel(model)._momentum.weights.clear()
         self._stop_listening()
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps of this callback."""
         return {"args": self._given, "attributes": {}, "learned": asdict(self._learned) if self._learned else None}
+
+    def _check_suits(self, model: Any) -> None:
+        settings, config = self._settings, model.config
+        if not model._can_run_free and (
+            settings.teacher_forcing < 1 or settings.final_teacher_forcing not in (None, 1)
+        ):
+            raise ValueError("Only the recurrent models can read their own predictions. Leave teacher forcing at 1.")
+        if settings.beta_schedule == "learned" and (config.deterministic or not config.reads_latent):
+            raise ValueError("This model has no KL for the learned schedule to steer. Leave beta_schedule out.")
+        if config.deterministic and config.ceae_noise is None:
+            raise ValueError(
+                "ceae_noise is derived from a dataset's lengths, which are not known here. Set it in the model's "
+                "configuration; 0.6 suits a latent of 32."
+            )
 
     def _record_kl(self, model: nn.Module, inputs: Any, output: Any) -> None:
         if model.training and getattr(output, "kl", None) is not None:

@@ -1,4 +1,4 @@
-"""The two recipes: which backbones, which design, which training settings."""
+"""Two recipes for each architecture: which backbones, which design, which training settings."""
 
 from copy import deepcopy
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from ..checks import check_choice
 class Recipe:
     """
     Attributes:
-        encoder, decoder: Hub ids of the backbones.
-        model: keyword arguments of `OptimusForVAE.from_encoder_decoder_pretrained`.
-        processor: keyword arguments of `OptimusProcessor.from_encoder_decoder_pretrained`.
+        encoder, decoder: Hub ids of the backbones. They are empty for a recurrent model.
+        model: keyword arguments of `OptimusForVAE.from_encoder_decoder_pretrained`, or of `from_processor`.
+        processor: keyword arguments of the method that builds the processor.
         training: keyword arguments of `VAETrainingArguments`, the length of the run among them.
     """
 
@@ -75,12 +75,83 @@ RECIPES = {
         },
     ),
 }
+_FROM_SCRATCH = {"lr_scheduler_type": "cosine", "beta_schedule": "linear"}
+_RECURRENT: dict[str, dict[str, tuple[dict[str, Any], dict[str, Any]]]] = {
+    "lstm": {
+        "fast": (
+            {"latent_size": 32, "tie_word_embeddings": True, "dropout": 0.2, "logvar_offset": -2.0},
+            {
+                **_FROM_SCRATCH,
+                "max_steps": 3000,
+                "per_device_train_batch_size": 32,
+                "learning_rate": 3e-3,
+                "warmup_steps": 0.02,
+                "beta_max": 0.2,
+                "metric_for_best_model": "reconstruction",
+            },
+        ),
+        # Bowman's sizes for the Penn Treebank. The paper names no optimiser and no length of run.
+        "paper": (
+            {
+                "embedding_size": 353,
+                "hidden_size": 191,
+                "latent_size": 13,
+                "word_dropout": 0.38,
+                "dropout": 0.0,
+                "latent_every_step": False,
+            },
+            {
+                "num_train_epochs": 10,
+                "per_device_train_batch_size": 32,
+                "learning_rate": 1e-3,
+                "beta_schedule": "sigmoid",
+            },
+        ),
+    },
+    "cvae": {
+        "fast": (
+            {},
+            {
+                **_FROM_SCRATCH,
+                "max_steps": 7000,
+                "per_device_train_batch_size": 64,
+                "learning_rate": 3e-3,
+                "warmup_steps": 0.3,
+                "beta_max": 0.02,
+                "bf16": False,
+                "metric_for_best_model": "conversion_accuracy",
+            },
+        ),
+        # The lab report's. It does not say how the loss is reduced, and a mean over letters is the likeliest.
+        "paper": (
+            {"latent_every_step": False},
+            {
+                "num_train_epochs": 500,
+                "per_device_train_batch_size": 4,
+                "optim": "sgd",
+                "learning_rate": 0.05,
+                "lr_scheduler_type": "constant",
+                "max_grad_norm": 0.0,
+                "beta_schedule": "linear",
+                "beta_max": 0.25,
+                "length_weighted_loss": True,
+                "final_teacher_forcing": 0.0,
+                "bf16": False,
+            },
+        ),
+    },
+}
 
 
-def get_recipe(name: str = "fast") -> Recipe:
+def get_recipe(name: str = "fast", architecture: str = "optimus") -> Recipe:
     """The settings of `optimus-hf train --recipe fast` or `paper`, as a copy that is yours to change.
 
     It has `encoder` and `decoder` (Hub ids), and keyword arguments in `model`, `processor` and `training`.
+    `architecture` is `"optimus"`, `"lstm"` or `"cvae"`.
     """
     check_choice("recipe", name, RECIPES)
-    return deepcopy(RECIPES[name])
+    check_choice("architecture", architecture, ("optimus", *_RECURRENT))
+    if architecture == "optimus":
+        return deepcopy(RECIPES[name])
+    model, training = deepcopy(_RECURRENT[architecture][name])
+    return Recipe("", "", model, {}, training)

@@ -12,8 +12,9 @@ from .monitor import kept_step
 _SETTINGS = (
     *("per_device_train_batch_size", "gradient_accumulation_steps", "world_size", "seed", "bf16"),
     *("learning_rate", "new_weights_learning_rate", "lr_scheduler_type"),
-    *("encoder_tuning", "decoder_tuning", "freeze_embeddings", "sampled_softmax"),
+    "sampled_softmax",
 )
+_BACKBONE_SETTINGS = ("encoder_tuning", "decoder_tuning", "freeze_embeddings")
 
 
 def describe_run(trainer: Any, collapsed: bool) -> dict[str, Any]:
@@ -58,7 +59,7 @@ def training_figures(args: Any, state: Any) -> dict[str, float]:
     step = kept_step(args, state)
     logs = (entry for entry in reversed(state.log_history) if "nll" in entry and entry["step"] <= step)
     last: dict[str, float] = next(logs, {})
-    return {name: last[name] for name in ("nll", "kl", "beta") if name in last}
+    return {name: last[name] for name in ("nll", "kl", "beta", "contrastive") if name in last}
 
 
 def results_of(args: Any, state: Any) -> dict[str, float]:
@@ -78,7 +79,7 @@ def results_of(args: Any, state: Any) -> dict[str, float]:
 def _settings(trainer: Any) -> dict[str, Any]:
     """A fixed list, since the arguments also hold paths and a token."""
     args = trainer.args
-    settings = {name: getattr(args, name) for name in _SETTINGS}
+    settings = {name: getattr(args, name) for name in _SETTINGS + _BACKBONE_SETTINGS * bool(trainer.model._backbones())}
     if "lora" in (args.encoder_tuning, args.decoder_tuning):
         settings["lora_rank"] = args.lora_rank
     for callback in trainer.callback_handler.callbacks:

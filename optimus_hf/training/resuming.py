@@ -8,10 +8,12 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedConfig
 from transformers.trainer import TRAINING_ARGS_NAME
 
+from ..models.configuration import SCHEDULED
 from ..models.lora import lora_state
 from .arguments import VAETrainingArguments
 from .schedules import ObjectiveSettings
@@ -21,6 +23,7 @@ logger = logging.getLogger(__name__)
 ARGUMENTS_NAME = "training_args.json"
 # A checkpoint is a plain model, with any adapters merged. This file keeps them apart, for resuming.
 LORA_STATE_NAME = "lora_state.safetensors"
+MOMENTUM_NAME = "momentum_encoder.safetensors"
 
 _OBJECTIVE = [field.name for field in fields(ObjectiveSettings)]
 # The optimiser's saved state fits only a run with the same trainable weights, and it brings its own rates.
@@ -38,6 +41,7 @@ _NOT_DESIGN = {
     *("encoder", "decoder", "backbones", "beta", "decode_length", "prior_components"),
     *("delta", "training_run", "format_version"),
     *_OBJECTIVE,
+    *SCHEDULED,
 }
 
 
@@ -45,10 +49,24 @@ def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths
     (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
     settings = {**args.to_dict(), _DATA_KEY: _fingerprint(lengths)}
     (folder / ARGUMENTS_NAME).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
-    if adapters := lora_state(model):
-        save_file({key: value.contiguous() for key, value in adapters.items()}, folder / LORA_STATE_NAME)
-    else:
-        (folder / LORA_STATE_NAME).unlink(missing_ok=True)
+    for name, tensors in ((LORA_STATE_NAME, lora_state(model)), (MOMENTUM_NAME, model._momentum.weights)):
+        if tensors:
+            save_file({key: value.contiguous() for key, value in tensors.items()}, folder / name)
+        else:
+            (folder / name).unlink(missing_ok=True)
+
+
+def load_momentum(checkpoint: Path, model: Any) -> None:
+    if not model.config.deterministic:
+        return
+    try:
+        # A tensor left in the file's buffer is aligned differently, which changes the rounding of its products.
+        model._momentum.weights = {name: value.clone() for name, value in load_file(checkpoint / MOMENTUM_NAME).items()}
+    except (OSError, SafetensorError):
+        logger.warning(
+            f"{checkpoint / MOMENTUM_NAME} is missing or damaged, so the momentum encoder starts from the model's "
+            "weights. The result will differ from an unbroken run's."
+        )
 
 
 def load_adapters(checkpoint: Path, model: Any) -> None:

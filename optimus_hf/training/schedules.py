@@ -1,4 +1,4 @@
-"""The KL weight β as a function of the step."""
+"""The KL weight β, and teacher forcing, as functions of the step."""
 
 import math
 from dataclasses import dataclass, field
@@ -39,6 +39,12 @@ class ObjectiveSettings:
         False, "Divide each sentence's reconstruction loss, not its KL, by its length."
     )
     sample_posterior: bool = setting(True, "Decode a sample of the posterior in training. If false, decode its mean.")
+    teacher_forcing: float = setting(
+        1.0, "The chance that a recurrent decoder reads a batch's true tokens, and not its own predictions."
+    )
+    final_teacher_forcing: float | None = setting(
+        None, "That chance at the last step, reached in a straight line. Default: it does not change."
+    )
 
     def _check_objective(self) -> None:
         self._check_each_setting()
@@ -66,6 +72,9 @@ class ObjectiveSettings:
         check_number("kl_threshold", self.kl_threshold, 0)
         check_flag("length_weighted_loss", self.length_weighted_loss)
         check_flag("sample_posterior", self.sample_posterior)
+        check_number("teacher_forcing", self.teacher_forcing, 0, 1)
+        if self.final_teacher_forcing is not None:
+            check_number("final_teacher_forcing", self.final_teacher_forcing, 0, 1)
         zero, ramp = self._stages()
         check_number("beta_zero_ratio", zero, 0, 1)
         check_number("beta_ramp_ratio", ramp, 0, 1)
@@ -98,6 +107,12 @@ def scheduled_beta(settings: ObjectiveSettings, step: int, total_steps: int) -> 
     elif settings.beta_schedule == "exponential":
         rise = math.expm1(_EXPONENTIAL_RATE * rise) / math.expm1(_EXPONENTIAL_RATE)
     return settings.beta_max * rise
+
+
+def scheduled_forcing(settings: ObjectiveSettings, step: int, total_steps: int) -> float:
+    first, last = settings.teacher_forcing, settings.final_teacher_forcing
+    progress = step / max(1, total_steps - 1)
+    return float(first) if last is None else (1 - progress) * first + progress * last
 
 
 @dataclass

@@ -14,14 +14,16 @@ from transformers import ProgressCallback
 from transformers.trainer_utils import EvalLoopOutput, has_length
 
 from ..checks import check_choice
-from ..data.collator import TextCollator, all_texts, measure_dataset, some_texts, token_counts
+from ..data.collator import TextCollator, all_pairs, all_texts, measure_dataset, some_texts, token_counts
 from ..data.sampler import LengthBucketSampler
 from ..evaluation.collapse import MIN_GAIN
+from ..evaluation.forms import conversion_figures
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
-from ..evaluation.report import measure
+from ..evaluation.report import NEED_A_POSTERIOR, measure
 from ..kernels.cpu_autocast import LeanAutocast
 from ..kernels.heap import KeptHeap, small_kernel_caches
 from ..kernels.sampled_softmax import SampledSoftmax
+from ..latent.contrastive import first_noise
 from ..latent.seeding import seeded
 from ..models.base import check_processor_matches, set_prior
 from ..models.lora import lora_layers, merge_lora
@@ -32,7 +34,7 @@ from .long_batches import LongBatches
 from .monitor import PROBE_SENTENCES, LatentMonitor
 from .publishing import PublishingTrainer
 from .record import describe_run, inherited, results_of
-from .resuming import check_resumable, load_adapters, save_run_files
+from .resuming import check_resumable, load_adapters, load_momentum, save_run_files
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
 logger = logging.getLogger(__name__)
@@ -52,6 +54,7 @@ LOGGED_FIGURES = (
     "latent_gain",
     "collapsed",
 )
+_CONVERSION_FIGURES = ("conversion_accuracy", "conversion_bleu")
 _MIN_PRIOR_SENTENCES = 256
 _SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the exact loss, against the sample's bias.
 
@@ -59,10 +62,10 @@ _SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the ex
 class VAETrainer(PublishingTrainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
-    A dataset has a `"text"` column, or is a list of strings. The logs carry `loss`, `nll`, `kl` (before any threshold)
-    and `beta`. Evaluation gives the figures of `evaluate_vae` with the prefix `eval_`, and the negative ELBO as
-    `eval_loss`. The trainer warns of posterior collapse, and ends by fitting a prior. A run whose loss or weights stop
-    being finite raises a `FloatingPointError` instead of saving them.
+    A dataset has a `"text"` column, or is a list of strings; a CVAE's comes from its processor's `examples`.
+    The logs carry `loss`, `nll`, `kl` (before any threshold) and `beta`. Evaluation gives the figures of `evaluate_vae`
+    with the prefix `eval_`, and the negative ELBO as `eval_loss`. The trainer warns of posterior collapse, and ends by
+    fitting a prior. A run whose loss or weights stop being finite raises a `FloatingPointError` instead of saving them.
     """
 
     model: Any
@@ -81,6 +84,11 @@ class VAETrainer(PublishingTrainer):
             raise ValueError(
                 "encoder_tuning, decoder_tuning and freeze_embeddings take effect in train(), too late for model_init "
                 "or a ready-made optimizer. Pass model= and optimizer_cls_and_kwargs=, or freeze the weights yourself."
+            )
+        if changes_trainable_weights(args) and not self.model._backbones():
+            raise ValueError(
+                "encoder_tuning, decoder_tuning and freeze_embeddings apply to pretrained backbones, and "
+                f"{type(self.model).__name__} has none. Leave them out."
             )
         if self.processing_class is not None:
             check_processor_matches(self.model, self.processing_class)
@@ -102,7 +110,7 @@ class VAETrainer(PublishingTrainer):
         self._autocast: LeanAutocast | None = None
         self._step_sentences = 0
         self._finished = False
-        self._sums = torch.zeros(3, device=args.device)  # nll, kl and sentences since the last log
+        self._sums = torch.zeros(4, device=args.device)  # nll, kl, contrastive and sentences since the last log
 
     def add_callback(self, callback: Any) -> None:
         """Add a callback. A `BetaScheduleCallback` replaces the default one."""
@@ -118,7 +126,7 @@ class VAETrainer(PublishingTrainer):
         self._sums.zero_()
         terms = inherited(self.model.config.training_run)
         set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
-        if self._runs_on_text:
+        if self._runs_on_text and self.model.config.reads_latent:
             held_out = next(iter(self._eval_datasets), self.train_dataset)
             self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
         if changes_trainable_weights(self.args):
@@ -146,7 +154,7 @@ class VAETrainer(PublishingTrainer):
         self.model.eval()
         if self._monitor.gain is not None:
             output.metrics.update(latent_gain=self._monitor.gain, collapsed=self._monitor.gain < MIN_GAIN)
-        if self.args.prior_components:
+        if self.args.prior_components and self.model.config.reads_latent:
             self._fit_prior()
         self.model.config.training_run = describe_run(self, output.metrics.get("collapsed", False)) | terms
         self._finished = True
@@ -183,7 +191,10 @@ class VAETrainer(PublishingTrainer):
                 measure_dataset(dataset, self.processing_class, "eval_dataset")
             if has_length(self.train_dataset):
                 self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
-                self.model.config.decode_length = max(self.model.config.decode_length, *self._lengths)
+                config = self.model.config
+                config.decode_length = max(config.decode_length, *self._lengths)
+                if config.deterministic and config.ceae_noise is None:
+                    config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.latent_size)
         size = self.args.per_device_train_batch_size
         count = len(self.train_dataset) if has_length(self.train_dataset) else None
         if self._normalises_batches:
@@ -204,13 +215,21 @@ class VAETrainer(PublishingTrainer):
             return
         if self.compute_metrics is None:
             prefixes = [f"{name}_" for name in self.eval_dataset] if isinstance(self.eval_dataset, dict) else [""]
-            figures = LOGGED_FIGURES if self._runs_on_text else ("loss",)
+            if metric.endswith(_CONVERSION_FIGURES) and not all(map(_has_conversions, self._eval_datasets)):
+                raise ValueError(f"{metric} needs conversions in eval_dataset. Build it with examples(table, 'any').")
+            figures = self._logged_figures if self._runs_on_text else ("loss",)
             check_choice("metric_for_best_model", metric, [prefix + name for prefix in prefixes for name in figures])
         if metric == "loss" and self._runs_on_text and self.args.beta_max < 1:
             logger.warning(
                 f"The best checkpoint is chosen by eval_loss, the ELBO at beta 1. With beta_max {self.args.beta_max:g} "
                 "that can favour one that has not learned to use z. Consider metric_for_best_model='reconstruction'."
             )
+
+    @property
+    def _logged_figures(self) -> tuple[str, ...]:
+        config = self.model.config
+        figures = [name for name in LOGGED_FIGURES if not (config.deterministic and name in NEED_A_POSTERIOR)]
+        return *figures, *_CONVERSION_FIGURES * hasattr(config, "conditions")
 
     @property
     def _normalises_batches(self) -> bool:
@@ -266,8 +285,11 @@ class VAETrainer(PublishingTrainer):
             outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
         loss = outputs.loss
         if model.training:
-            nll, kl = outputs.nll.detach(), outputs.kl.detach()
-            self._sums += torch.stack([nll.sum(), kl.sum(), nll.new_full((), len(nll))])
+            nll = outputs.nll.detach()
+            terms = [
+                nll.new_zeros(()) if term is None else term.sum() for term in (nll, outputs.kl, outputs.contrastive)
+            ]
+            self._sums += torch.stack([*terms, nll.new_full((), len(nll))]).detach()
             if self._step_sentences:
                 # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
                 loss = loss * (len(nll) * self.current_gradient_accumulation_steps / self._step_sentences)
@@ -278,9 +300,16 @@ class VAETrainer(PublishingTrainer):
             sums = self.accelerator.reduce(self._sums, "sum")
             if not sums.isfinite().all():
                 raise FloatingPointError(self._diverged("loss"))
-            nll, kl, sentences = sums.tolist()
+            nll, kl, contrastive, sentences = sums.tolist()
             if sentences:
-                logs.update(nll=nll / sentences, kl=kl / sentences, beta=self.model.config.beta)
+                config = self.model.config
+                logs["nll"] = nll / sentences
+                if not config.deterministic:
+                    logs.update(kl=kl / sentences, beta=config.beta)
+                if config.contrastive != "none":
+                    logs["contrastive"] = contrastive / sentences
+                if config.teacher_forcing < 1 or hasattr(config, "conditions"):
+                    logs["teacher_forcing"] = config.teacher_forcing
             self._sums.zero_()
         super().log(logs, start_time)
         if self._finished and self.model.config.training_run:
@@ -301,11 +330,15 @@ class VAETrainer(PublishingTrainer):
         # Every process scores all the sentences with the same noise, so all agree on the best checkpoint.
         space = LatentSpace(self.model, self.processing_class, self.args.per_device_eval_batch_size, quiet=True)
         progress = self.is_local_process_zero() and not self.args.disable_tqdm
-        report = measure(space, all_texts(dataloader.dataset), self.args.eval_samples, self.args.seed, progress)
-        if report["negative_elbo"] is None:
+        texts, conversions = all_texts(dataloader.dataset), {}
+        if space.conditions:  # a word is the source of several pairs
+            texts = list({(word, getattr(word, "condition", None)): word for word in texts}.values())
+            conversions = conversion_figures(space, all_pairs(dataloader.dataset))
+        report = measure(space, texts, self.args.eval_samples, self.args.seed, progress) | conversions
+        report["loss"] = report["reconstruction" if self.model.config.deterministic else "negative_elbo"]
+        if report["loss"] is None:
             raise FloatingPointError(self._diverged("evaluation loss"))
-        report["loss"] = report["negative_elbo"]
-        figures = {name: float(report[name]) for name in LOGGED_FIGURES if report[name] is not None}
+        figures = {name: float(report[name]) for name in self._logged_figures if report.get(name) is not None}
         metrics = output.metrics | {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
         best = f"eval_{(self.args.metric_for_best_model or '').removeprefix('eval_')}"
         if best.removeprefix(f"{metric_key_prefix}_") in LOGGED_FIGURES:  # a figure that overflowed ranks last
@@ -352,9 +385,10 @@ class VAETrainer(PublishingTrainer):
                 f"Resume with the first run's backbones, or from an earlier checkpoint. ({str(error)[:300]})"
             ) from error
         load_adapters(Path(resume_from_checkpoint), self.model)
+        load_momentum(Path(resume_from_checkpoint), self.model)
 
     def _load_best_model(self) -> None:
-        for backbone in (self.model.encoder, self.model.decoder):
+        for backbone in self.model._backbones().values():
             merge_lora(backbone)
         super()._load_best_model()
 
@@ -366,3 +400,7 @@ class VAETrainer(PublishingTrainer):
                     f"The checkpoint and the model differ in {len(strays)} weights, such as {strays[0]}. "
                     "Build the model as the first run did, or load it from the checkpoint."
                 )
+
+
+def _has_conversions(dataset: Any) -> bool:
+    return any(getattr(a, "condition", None) != getattr(b, "condition", None) for a, b in all_pairs(dataset))

@@ -20,7 +20,8 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
     before = [(parameter, parameter.requires_grad) for parameter in model.parameters()]
     adapted = []
     try:
-        for backbone, tuning in ((model.encoder, args.encoder_tuning), (model.decoder, args.decoder_tuning)):
+        for role, backbone in model._backbones().items():
+            tuning = getattr(args, f"{role}_tuning")
             if tuning == "lora":
                 if lora_layers(backbone):
                     raise ValueError("The backbone already has LoRA adapters. Set its tuning to 'full' to train them.")
@@ -42,7 +43,7 @@ def parameter_groups(model: Any, args: VAETrainingArguments, decayed: list[str])
     """The optimiser's groups: pretrained or new weights, each with or without weight decay."""
     pretrained = {
         id(parameter)
-        for backbone in (model.encoder, model.decoder)
+        for backbone in model._backbones().values()
         for name, parameter in backbone.named_parameters()
         if "lora_" not in name
     }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from pages import PAGES, README, TUTORIAL, blocks, commands, tagged_blocks
-from tiny import SENTENCES
+from tiny import SENTENCES, VERBS
 
 from optimus_hf.cli import COMMANDS
 from optimus_hf.training.recipes import RECIPES
@@ -29,6 +29,9 @@ def folder(trained, shipped, backbone, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained, "my-vae")
     Path("sentences.txt").write_text("\n".join(SENTENCES[:8]))
+    Path("verbs.txt").write_text(
+        "\n".join(map(" ".join, [VERBS[0], ["walk", "walks", "walking", "walked"], VERBS[-1]]))
+    )
     monkeypatch.setitem(RECIPES, "fast", replace(RECIPES["fast"], encoder=backbone("bert"), decoder=backbone("gpt2")))
 
 

@@ -7,10 +7,15 @@ import pytest
 import torch
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
-from optimus_hf.models.base import FORMAT_VERSION
+from optimus_hf.models.configuration import FORMAT_VERSION
+
+FORMATS = range(1, FORMAT_VERSION + 1)
+every_architecture = pytest.mark.parametrize(
+    "saved", [*FORMATS, *(f"{number}/{name}" for number in FORMATS[2:] for name in ("lstm", "cvae"))], indirect=True
+)
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=FORMATS)
 def saved(request, monkeypatch):
     folder = Path(__file__).parents[1] / "formats" / str(request.param)
     monkeypatch.chdir(folder)  # where the deltas' backbones are
@@ -25,15 +30,18 @@ def assert_as_recorded(space, expected, tolerance):
     assert space.model.config.beta == pytest.approx(expected["beta"], rel=1e-4)
 
 
+@every_architecture
 def test_a_saved_model_gives_its_recorded_outputs(saved):
     folder, expected = saved
     assert_as_recorded(LatentSpace.from_pretrained(folder / "model", device="cpu"), expected, 1e-4)
 
 
+@every_architecture
 def test_a_saved_checkpoint_resumes_to_the_recorded_end(saved, make_trainer):
     folder, expected = saved
     space = LatentSpace.from_pretrained(folder / "checkpoint-2", device="cpu")
-    trainer = make_trainer(space.model, space.processor, expected["sentences"], **expected["settings"])
+    data = expected.get("data", expected["sentences"])
+    trainer = make_trainer(space.model, space.processor, data, **expected["settings"])
     trainer.train(resume_from_checkpoint=str(folder / "checkpoint-2"))
     assert_as_recorded(space, expected, 2e-3)
 

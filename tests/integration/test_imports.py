@@ -9,7 +9,8 @@ PACKAGE = Path(optimus_hf.__file__).parent
 ORDER = [
     ["checks", "kernels"],
     ["latent"],
-    ["models", "data"],
+    ["models"],
+    ["data"],
     ["checkpoints"],
     ["space"],
     ["evaluation"],
@@ -27,7 +28,7 @@ def test_parts_import_only_from_below():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if parts[0] in RANK and isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 crossings.append((parts[0], node.module.split(".")[0]))
-    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "kernels", "data"}
+    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "kernels"}
     assert [(source, target) for source, target in crossings if RANK[target] >= RANK[source]] == []
 
 

@@ -182,7 +182,7 @@ def test_a_model_in_format_1_has_a_delta(trained, space, tmp_path):
     old = {key: value for key, value in config.items() if key not in ("backbones", "delta", "training_run")}
     (folder / "config.json").write_text(json.dumps({**old, "format_version": 1}))
     OptimusForVAE.from_pretrained(folder).save_pretrained(tmp_path / "delta", delta=True)
-    assert json.loads((tmp_path / "delta/config.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "delta/config.json").read_text())["format_version"] == 3
     assert_same_weights(OptimusForVAE.from_pretrained(tmp_path / "delta"), space.model, atol=1e-6)
 
 

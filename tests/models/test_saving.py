@@ -60,7 +60,7 @@ def test_the_auto_classes_open_a_folder(trained):
 
 def test_the_config_records_how_it_was_trained(trained):
     config = json.loads((trained / "config.json").read_text())
-    assert (config["beta"], config["latent_size"], config["format_version"]) == (0.05, 32, 2)
+    assert (config["beta"], config["latent_size"], config["format_version"]) == (0.05, 32, 3)
 
 
 @pytest.mark.parametrize("loader", [OptimusForVAE, AutoModel])

@@ -4,9 +4,8 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from ...checks import check_choice, check_flag, check_integer, check_number, check_positive
-from ..base import TextVAEConfig
-from ..posterior_head import MEAN_NORMS
+from ...checks import check_choice, check_flag, check_integer, check_positive
+from ..configuration import TextVAEConfig
 from .backbones import ENCODERS, check_supported
 
 INJECTIONS = ("both", "memory", "embedding")
@@ -16,28 +15,20 @@ POOLINGS = ("pooler", "mean")
 class OptimusConfig(TextVAEConfig):
     """The configuration of `OptimusForVAE`. The defaults are the paper's design.
 
+    Its base class, `TextVAEConfig`, describes the settings that all architectures share, such as `latent_size`.
+
     Args:
         encoder, decoder: the backbones' configurations, as objects or dicts.
-        latent_size: the length of z.
         injection: how the decoder reads z. `"memory"` gives every layer extra positions to attend to, `"embedding"`
             adds a projection of z to every token, and `"both"` does both.
         pooling: `"pooler"` or `"mean"` over tokens. The default is the pooler, if the encoder has one.
         memory_slots: how many extra positions each layer gets.
         shared_key_value: whether a slot's key is also its value. The default is true for one slot only.
         position_offset: the position of the start token, 0 or 1. The default is 1 with the paper's memory, else 0.
-        mean_norm: `"none"`, `"batch"` or `"layer"` normalisation of the posterior mean.
-        logvar_offset: a constant added to the log-variance. A negative one starts training with little noise.
         initializer_range: the standard deviation of the posterior head's first weights.
         injection_initializer_range: the same for the maps from z into the decoder.
-        decode_length: how many tokens `generate` writes at most, unless told otherwise. `VAETrainer` raises it to fit
-            the longest training sentence.
-        beta, kl_threshold, length_weighted_loss, sample_posterior: the objective in training mode.
-            `BetaScheduleCallback` sets them at every step, so a saved model records how its training ended.
-        prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
         backbones: for `"encoder"` and `"decoder"`, the `name` and `revision` that it was built from. A delta adds the
             `fingerprint` of its weights.
-        delta: whether the folder that this was read from holds a delta.
-        training_run: the data, settings and results of the last `VAETrainer` run, for the model card.
     """
 
     model_type = "optimus"
@@ -50,8 +41,6 @@ class OptimusConfig(TextVAEConfig):
     memory_slots: int = 1
     shared_key_value: bool | None = None
     position_offset: int | None = None
-    mean_norm: str = "none"
-    logvar_offset: float = 0.0
     initializer_range: float = 0.02
     injection_initializer_range: float = 0.02
     backbones: dict[str, dict[str, Any]] | None = None
@@ -61,8 +50,6 @@ class OptimusConfig(TextVAEConfig):
         self.decoder = _backbone_config("decoder", self.decoder or {"model_type": "gpt2"})
         check_choice("injection", self.injection, INJECTIONS)
         check_integer("memory_slots", self.memory_slots)
-        check_choice("mean_norm", self.mean_norm, MEAN_NORMS)
-        check_number("logvar_offset", self.logvar_offset)
         check_positive("initializer_range", self.initializer_range)
         check_positive("injection_initializer_range", self.injection_initializer_range)
         super().__post_init__(**kwargs)
@@ -79,11 +66,6 @@ class OptimusConfig(TextVAEConfig):
         check_integer("position_offset", self.position_offset, 0, 1)
         if self.pooling == "pooler" and not has_pooler:
             raise ValueError(f"A {self.encoder.model_type} encoder has no pooler. Set pooling to 'mean'.")
-        if self.mean_norm == "layer" and self.latent_size < 3:
-            raise ValueError(
-                f"Layer norm leaves nothing to vary in a latent of size {self.latent_size}. "
-                "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
-            )
 
     def backbone_source(self, role: str) -> dict[str, Any]:
         """The entry of `backbones` for a role. A model in format 1 has only the name."""

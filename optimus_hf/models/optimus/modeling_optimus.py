@@ -2,14 +2,13 @@
 
 import os
 from copy import deepcopy
-from dataclasses import fields
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedConfig, PreTrainedModel
+from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from transformers import initialization as init
 
 from ...checks import check_number
@@ -17,8 +16,8 @@ from ...kernels.linear import fast_linears
 from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import token_losses
 from ...latent.posterior import DiagonalGaussian
-from ...latent.vectors import as_latents, check_latent_shape
 from ..base import TextVAE
+from ..configuration import check_settings
 from ..posterior_head import PosteriorHead
 from ..sources import HUB_OPTIONS
 from . import backbones
@@ -48,9 +47,7 @@ class OptimusForVAE(TextVAE):
         self.encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
         self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
         config.encoder, config.decoder = self.encoder.config, self.decoder.config
-        self.posterior_head = PosteriorHead(
-            config.encoder.hidden_size, config.latent_size, config.mean_norm, config.logvar_offset
-        )
+        self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.latent_size, config)
         # A module that is never used would crash distributed training, so none is built.
         self.to_memory = LatentMemory(config) if config.uses_memory else None
         self.to_embedding = (
@@ -80,9 +77,7 @@ class OptimusForVAE(TextVAE):
             dtype: the type of the weights.
             **settings: fields of `OptimusConfig`, such as `latent_size` and `injection`.
         """
-        known = [field.name for field in fields(OptimusConfig) if field.name not in _NOT_SETTINGS]
-        if unknown := sorted(settings.keys() - known):
-            raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(known)}.")
+        check_settings(OptimusConfig, settings, derived=("encoder", "decoder", "backbones"))
         config = OptimusConfig(
             encoder=backbones.load_config("encoder", encoder),
             decoder=backbones.load_config("decoder", decoder),
@@ -139,6 +134,9 @@ class OptimusForVAE(TextVAE):
     def _init_weights(self, module: nn.Module) -> None:
         if module is self.posterior_head.linear:
             init.normal_(module.weight, std=self.config.initializer_range)
+        elif isinstance(module, PosteriorHead):
+            if module.shift is not None:
+                init.zeros_(module.shift)
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=self.config.injection_initializer_range)
         else:
@@ -186,7 +184,11 @@ class OptimusForVAE(TextVAE):
         """
         # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
         scored = None if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
-        posterior = None if encoder_input_ids is None else self.encode(encoder_input_ids, encoder_attention_mask)
+        read: Any = {
+            "encoder_input_ids": encoder_input_ids,
+            "encoder_attention_mask": encoder_attention_mask,
+        }
+        posterior = None if encoder_input_ids is None else self.encode(**read)
         if latents is None:
             if posterior is None:
                 raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
@@ -205,7 +207,7 @@ class OptimusForVAE(TextVAE):
             losses = partial(token_losses, vocabulary=vocabulary) if _softmax is None else _softmax.losses
             token_nll = losses(head, decoded.last_hidden_state[scored], targets[scored])
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        return self._output(nll, posterior, lengths=(targets != -100).sum(1) + 1)
+        return self._output(nll, posterior, (targets != -100).sum(1) + 1, read)
 
     def _predict(
         self, input_ids: Tensor, position_ids: Tensor | None, latents: Any, state: Decoding, options: dict[str, Any]
@@ -232,12 +234,7 @@ class OptimusForVAE(TextVAE):
         return super().generate(*args, **kwargs)
 
     def _inject(self, latents: Any, sentences: int) -> Injection:
-        if not isinstance(latents, Tensor):
-            latents = as_latents(latents, self.config.latent_size)
-        check_latent_shape(latents, self.config.latent_size)
-        if latents.ndim == 2 and len(latents) not in (1, sentences):
-            raise ValueError(f"Got {len(latents)} latents for {sentences} sentences. Pass one each, or just one.")
-        latents = latents.to(self.decoder.get_input_embeddings().weight).expand(sentences, -1)
+        latents = self._one_each(latents, sentences)
         return Injection(
             None if self.to_embedding is None else self.to_embedding(latents)[:, None],
             None if self.to_memory is None else self.to_memory(latents),
@@ -258,18 +255,6 @@ class OptimusForVAE(TextVAE):
                 )
             inputs["latent_memory"] = injection.memory
         return inputs
-
-
-_NOT_SETTINGS = {
-    "encoder",
-    "decoder",
-    "backbones",
-    "delta",
-    "training_run",
-    "format_version",
-    "prior_components",
-    *(field.name for field in fields(PreTrainedConfig)),
-}
 
 
 def _encoder_options(config: OptimusConfig) -> dict[str, Any]:

@@ -1,25 +1,15 @@
 """Sentences -> the inputs of `OptimusForVAE`."""
 
 import os
-from collections.abc import Iterable
-from itertools import product
-from pathlib import Path
-from typing import Any
 
-from transformers import BatchEncoding, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import PreTrainedTokenizerBase
 
 from ...checks import check_integer
-from ..hub import push
-from ..sentences import as_sentences, check_lengths
-from ..sources import locate
+from ..processing import MAX_LENGTH, TOKENIZER_OPTIONS, TextVAEProcessor
 from . import backbones
 
-MAX_LENGTH = 512
-# No token is anywhere near this long, so longer text can be refused without the cost of tokenizing it.
-MAX_CHARACTERS_PER_TOKEN = 200
 
-
-class OptimusProcessor(ProcessorMixin):
+class OptimusProcessor(TextVAEProcessor):
     """Tokenizes each sentence twice, once for each backbone. It never truncates.
 
     Args:
@@ -27,6 +17,8 @@ class OptimusProcessor(ProcessorMixin):
         encoder_tokenizer: the encoder's.
         max_length: the most tokens a sentence may have under either tokenizer, special tokens included.
     """
+
+    _tokenizer_folders = ("", "encoder_tokenizer/")
 
     def __init__(
         self,
@@ -60,89 +52,9 @@ class OptimusProcessor(ProcessorMixin):
         tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
         return cls(tokenizer, backbones.load_tokenizer(encoder), max_length)
 
-    @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a saved processor."""
-        source = locate(pretrained_model_name_or_path)
-        folder = Path(source, kwargs.get("subfolder") or "")
-        # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
-        for name in map("".join, product(("", "encoder_tokenizer/"), ("tokenizer.json", "tokenizer_config.json"))):
-            if folder.is_dir() and not (folder / name).is_file():
-                raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
-        return super().from_pretrained(source, *args, **kwargs)
-
-    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
-        """Upload the processor, and leave the repository's card alone. `options` are as in transformers."""
-        options.pop("max_shard_size", None)
-        return push(repo_id, self.save_pretrained, **options)
-
     @property
-    def model_input_names(self) -> list[str]:
-        return ["input_ids", "attention_mask", "labels", "encoder_input_ids", "encoder_attention_mask"]
+    def _encoder_padding(self) -> int:
+        return self.encoder_tokenizer.pad_token_id
 
-    def __call__(
-        self, text: str | Iterable[str], return_tensors: str | None = None, padding: bool | str = True
-    ) -> BatchEncoding:
-        """A batch, padded on the right, for `model(**batch)` and `model.encode(**batch)`.
-
-        One string makes a batch of one. An empty or overlong sentence raises a `ValueError`.
-        """
-        sentences = as_sentences(text)
-        if not sentences:
-            raise ValueError("The list of sentences is empty. Pass at least one.")
-        if padding not in (True, False, "longest"):
-            raise ValueError(f"padding must be True, False or 'longest'; got {padding!r}.")
-        encoder_ids, decoder_ids = self._tokenize(sentences)
-        check_lengths(sentences, self._lengths(sentences, encoder_ids, decoder_ids), self.max_length)
-
-        def pad(rows: list[list[int]], value: int) -> list[list[int]]:
-            width = max(map(len, rows)) if padding else 0
-            return [row + [value] * (width - len(row)) for row in rows]
-
-        # Padding is known by position and never by id, because the padding token may also be the end token.
-        batch = {
-            "input_ids": pad(decoder_ids, self.tokenizer.pad_token_id),
-            "attention_mask": pad([[1] * len(row) for row in decoder_ids], 0),
-            "labels": pad(decoder_ids, -100),
-            "encoder_input_ids": pad(encoder_ids, self.encoder_tokenizer.pad_token_id),
-            "encoder_attention_mask": pad([[1] * len(row) for row in encoder_ids], 0),
-        }
-        return BatchEncoding(batch, tensor_type=return_tensors)
-
-    def count_tokens(self, text: str | Iterable[str], check: bool = False) -> list[int]:
-        """The length of each sentence as `max_length` counts it. With `check`, one over the limit raises."""
-        sentences = as_sentences(text)
-        lengths: list[int] = []
-        for start in range(0, len(sentences), 1024):
-            chunk = sentences[start : start + 1024]
-            lengths += self._lengths(chunk, *self._tokenize(chunk))
-        if check:
-            check_lengths(sentences, lengths, self.max_length)
-        return lengths
-
-    def batch_decode(self, sequences: Any, **kwargs: Any) -> list[str]:
-        """Generated ids as strings, without the space that precedes each sentence."""
-        return [self.decode(ids, **kwargs) for ids in sequences]
-
-    def decode(self, token_ids: Any, **kwargs: Any) -> Any:
-        """One row of ids as a string, without the space that precedes it."""
-        text = self.tokenizer.decode(token_ids, **{"clean_up_tokenization_spaces": False, **kwargs})
-        return text.strip() if isinstance(text, str) else [row.strip() for row in text]
-
-    def _tokenize(self, sentences: list[str]) -> tuple[list[list[int]], list[list[int]]]:
-        sentences = ["" if self._is_huge(sentence) else sentence for sentence in sentences]
-        # "[SEP]" or "<|endoftext|>" inside a sentence is text like any other.
-        options = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
-        encoder_ids = self.encoder_tokenizer(sentences, **options)["input_ids"]
-        # With a space in front, the first word gets the tokens it would have anywhere else.
-        pieces = self.tokenizer([" " + s for s in sentences], add_special_tokens=False, **options)["input_ids"]
-        start, end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
-        return encoder_ids, [[start, *row, end] for row in pieces]
-
-    def _is_huge(self, sentence: str) -> bool:
-        return len(sentence) > MAX_CHARACTERS_PER_TOKEN * self.max_length
-
-    def _lengths(self, sentences: list[str], encoder_ids: list[list[int]], decoder_ids: list[list[int]]) -> list[int]:
-        rows = zip(sentences, encoder_ids, decoder_ids, strict=True)
-        # Huge text is not tokenized: four characters a token is the estimate given for it.
-        return [len(text) // 4 if self._is_huge(text) else max(len(a), len(b)) for text, a, b in rows]
+    def _encoder_ids(self, sentences: list[str], decoder_ids: list[list[int]]) -> list[list[int]]:
+        return self.encoder_tokenizer(sentences, **TOKENIZER_OPTIONS)["input_ids"]

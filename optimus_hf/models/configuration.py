@@ -1,0 +1,159 @@
+"""The settings that all architectures share."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+from ..checks import check_choice, check_flag, check_integer, check_number, check_positive
+
+FORMAT_VERSION = 3
+MEAN_NORMS = ("none", "batch", "layer")
+CONTRASTS = ("none", "ceae", "samples")
+# What `BetaScheduleCallback` changes during a run, and a user does not set.
+SCHEDULED = ("teacher_forcing", "latent_noise", "contrastive_share")
+
+_CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
+_RECORDS = ("delta", "training_run", "format_version", "prior_components")
+
+
+class TextVAEConfig(PreTrainedConfig):
+    """The settings common to all architectures.
+
+    Args:
+        latent_size: the length of z.
+        mean_norm: `"none"`, `"batch"` or `"layer"` normalisation of the posterior mean.
+        logvar_offset: a constant added to the log-variance. A negative one starts training with little noise.
+        bn_gamma: makes a BN-VAE, whose batch-normalised mean has this standard deviation.
+        bn_target_kl: the same, with the γ that keeps the mean KL at or above this many nats.
+        bn_learned_shift: whether a learned vector is added to the batch-normalised mean. A BN-VAE has one by default.
+        contrastive: `"ceae"` makes the deterministic contrastive autoencoder. `"samples"` adds to the VAE's loss a
+            term that contrasts two posterior samples of each sentence.
+        contrastive_weight: the weight of that term. The default is 0.006 for `"ceae"` and 1 for `"samples"`.
+        ceae_momentum: how much of itself the momentum encoder keeps at each step.
+        ceae_noise: the deviation of the first noise on the code. `VAETrainer` derives it from the data by default.
+        decode_length: how many tokens `generate` writes at most, unless told otherwise. `VAETrainer` raises it to fit
+            the longest training sentence.
+        beta, kl_threshold, length_weighted_loss, sample_posterior, teacher_forcing, latent_noise, contrastive_share:
+            the objective in training mode. `BetaScheduleCallback` sets them at every step, so a saved model records
+            how its training ended.
+        prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
+        delta: whether the folder that this was read from holds a delta.
+        training_run: the data, settings and results of the last `VAETrainer` run, for the model card.
+    """
+
+    latent_size: int = 32
+    mean_norm: str = "none"
+    logvar_offset: float = 0.0
+    bn_gamma: float | None = None
+    bn_target_kl: float | None = None
+    bn_learned_shift: bool | None = None
+    contrastive: str = "none"
+    contrastive_weight: float | None = None
+    ceae_momentum: float = 0.99
+    ceae_noise: float | None = None
+    decode_length: int = 64
+    beta: float = 1.0
+    kl_threshold: float = 0.0
+    length_weighted_loss: bool = False
+    sample_posterior: bool = True
+    teacher_forcing: float = 1.0
+    latent_noise: float = 0.0
+    contrastive_share: float = 1.0
+    prior_components: int = 0
+    delta: bool = False
+    training_run: dict[str, Any] | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_integer("format_version", self.format_version)
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This model was saved in format {self.format_version}, and this release reads formats up to "
+                f"{FORMAT_VERSION}. Upgrade optimus-hf."
+            )
+        self.format_version = FORMAT_VERSION  # later formats only add fields, whose defaults describe earlier ones
+        check_integer("latent_size", self.latent_size)
+        check_integer("decode_length", self.decode_length)
+        check_integer("prior_components", self.prior_components, 0)
+        for name in ("beta", "kl_threshold", "latent_noise"):
+            check_number(name, getattr(self, name), 0)
+        for name in ("teacher_forcing", "contrastive_share", "ceae_momentum"):
+            check_number(name, getattr(self, name), 0, 1)
+        for name in ("delta", "length_weighted_loss", "sample_posterior"):
+            check_flag(name, getattr(self, name))
+        self._settle()
+        super().__post_init__(**kwargs)
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether a sentence has a code and no posterior, so that there is no KL and no bound on its likelihood."""
+        return self.contrastive == "ceae"
+
+    @property
+    def reads_latent(self) -> bool:
+        """False for a plain language model."""
+        return True
+
+    @property
+    def mean_scale(self) -> float:
+        """γ, the standard deviation of a batch-normalised mean. The mean KL is at least `latent_size` · γ² / 2."""
+        if self.bn_target_kl is not None:
+            return math.sqrt(2 * self.bn_target_kl / self.latent_size)
+        return self.bn_gamma or 1.0
+
+    def _settle(self) -> None:
+        self._settle_contrast()
+        self._settle_norm()
+
+    def _settle_contrast(self) -> None:
+        check_choice("contrastive", self.contrastive, CONTRASTS)
+        if self.contrastive_weight is None:
+            self.contrastive_weight = _CONTRASTIVE_WEIGHTS.get(self.contrastive)
+        elif self.contrastive == "none":
+            raise ValueError("contrastive_weight has no effect unless contrastive is 'ceae' or 'samples'.")
+        else:
+            check_number("contrastive_weight", self.contrastive_weight, 0)
+        if self.ceae_noise is not None:
+            check_number("ceae_noise", self.ceae_noise, 0)
+        if not self.deterministic and (self.ceae_noise, self.ceae_momentum) != (None, TextVAEConfig.ceae_momentum):
+            raise ValueError("ceae_noise and ceae_momentum have no effect unless contrastive is 'ceae'.")
+
+    def _settle_norm(self) -> None:
+        check_choice("mean_norm", self.mean_norm, MEAN_NORMS)
+        check_number("logvar_offset", self.logvar_offset)
+        scales = [name for name in ("bn_gamma", "bn_target_kl") if getattr(self, name) is not None]
+        for name in scales:
+            check_positive(name, getattr(self, name))
+        if len(scales) > 1:
+            raise ValueError("bn_gamma and bn_target_kl both set γ. Give one of them.")
+        if self.bn_learned_shift is None:
+            self.bn_learned_shift = bool(scales)
+        check_flag("bn_learned_shift", self.bn_learned_shift)
+        asking = [*scales, *["bn_learned_shift"] * self.bn_learned_shift]
+        if asking and self.deterministic:
+            raise ValueError(f"A CEAE's code has mean 0 and variance 1, which {asking[0]} would change. Leave it out.")
+        if asking or self.deterministic:
+            if self.mean_norm == "layer":
+                raise ValueError("A BN-VAE and a CEAE use batch norm, and mean_norm is 'layer'. Set it to 'batch'.")
+            self.mean_norm = "batch"
+        if self.mean_norm == "layer" and self.latent_size < 3:
+            raise ValueError(
+                f"Layer norm leaves nothing to vary in a latent of size {self.latent_size}. "
+                "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
+            )
+
+
+def settings_of(config_class: type[TextVAEConfig], derived: Collection[str] = ()) -> list[str]:
+    """The fields that a user chooses for a new model."""
+    others = {*derived, *_RECORDS, *SCHEDULED, *(field.name for field in fields(PreTrainedConfig))}
+    return [field.name for field in fields(config_class) if field.name not in others]
+
+
+def check_settings(config_class: type[TextVAEConfig], settings: Mapping[str, Any], derived: Collection[str]) -> None:
+    """transformers would accept a misspelt setting in silence."""
+    known = settings_of(config_class, derived)
+    if unknown := sorted(settings.keys() - known):
+        raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(known)}.")

@@ -1,0 +1,1 @@
+"""The LSTM sentence VAE and the character CVAE."""

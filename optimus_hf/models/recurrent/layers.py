@@ -1,0 +1,48 @@
+"""The two halves of a recurrent model. Each takes a whole sequence in one call of `nn.LSTM`."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence
+
+from .state import State
+
+
+class RecurrentEncoder(nn.Module):
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.lstm = nn.LSTM(config.embedding_size, config.hidden_size, batch_first=True)
+
+    def last_hidden(self, ids: Tensor, lengths: Tensor) -> Tensor:
+        """The hidden state at each row's last real token. Reading on through padding is quicker than packing."""
+        return self.lstm(self.embedding(ids))[0][torch.arange(len(ids), device=ids.device), lengths - 1]
+
+    def last_state(self, ids: Tensor, lengths: Tensor, start: State) -> State:
+        """The cell too, which `nn.LSTM` returns only for its last step."""
+        inputs: Any = self.embedding(ids)
+        if (lengths < ids.shape[1]).any():
+            inputs = pack_padded_sequence(inputs, lengths.cpu(), batch_first=True, enforce_sorted=False)
+        return self.lstm(inputs, start)[1]
+
+
+class RecurrentDecoder(nn.Module):
+    """Reads tokens, each joined to a context vector of `context_size`, which may be 0."""
+
+    def __init__(self, config: Any, context_size: int) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.lstm = nn.LSTM(config.embedding_size + context_size, config.hidden_size, batch_first=True)
+        self.head = nn.Linear(config.hidden_size, config.vocab_size)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def get_output_embeddings(self) -> nn.Linear:
+        return self.head
+
+    def forward(self, ids: Tensor, context: Tensor | None, state: State | None) -> tuple[Tensor, State]:
+        inputs = self.dropout(self.embedding(ids))
+        if context is not None:
+            inputs = torch.cat([inputs, context[:, None].expand(-1, ids.shape[1], -1).to(inputs)], -1)
+        hidden, state = self.lstm(inputs, state)
+        return self.dropout(hidden), state

@@ -1,0 +1,133 @@
+"""The character CVAE."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ...checks import check_choice
+from ...kernels.sampled_softmax import SampledSoftmax
+from ...latent.posterior import DiagonalGaussian
+from ...latent.vectors import as_latents
+from ..configuration import check_settings
+from ..posterior_head import PosteriorHead
+from .configuration_recurrent import Seq2SeqCVAEConfig
+from .layers import RecurrentDecoder, RecurrentEncoder
+from .modeling_recurrent import RecurrentVAE, lengths_of
+from .processing_cvae import Seq2SeqCVAEProcessor
+from .state import State
+
+
+class Seq2SeqCVAE(RecurrentVAE):
+    """A conditional VAE over the letters of a word. z holds the word, and a condition, such as a tense, its form.
+
+    Build one with `from_processor`, or open a saved one with `from_pretrained`. Its inputs come from
+    `Seq2SeqCVAEProcessor`.
+    """
+
+    config_class = Seq2SeqCVAEConfig
+    base_model_prefix = "seq2seq_cvae"
+    _embedding_std = 1.0
+
+    def __init__(self, config: Seq2SeqCVAEConfig) -> None:
+        super().__init__(config)
+        half, parts = config.latent_size // 2, ("hidden", "cell")
+        self.condition_embedding = nn.Embedding(len(config.conditions), config.condition_size)
+        self.encoder = RecurrentEncoder(config)
+        self.posterior_head = nn.ModuleDict({part: PosteriorHead(config.hidden_size, half, config) for part in parts})
+        room = config.hidden_size - config.condition_size
+        self.to_state = nn.ModuleDict({part: nn.Linear(half, room) for part in parts})
+        self.decoder = RecurrentDecoder(config, (config.latent_size + config.condition_size) * config.latent_every_step)
+        self.post_init()
+
+    @classmethod
+    def from_processor(cls, processor: Seq2SeqCVAEProcessor, **settings: Any) -> "Seq2SeqCVAE":
+        """An untrained model for the processor's alphabet and conditions. `settings` are `Seq2SeqCVAEConfig`'s."""
+        if not isinstance(processor, Seq2SeqCVAEProcessor):
+            raise ValueError(f"processor must be a Seq2SeqCVAEProcessor; got {type(processor).__name__}.")
+        derived = processor._token_settings()
+        check_settings(Seq2SeqCVAEConfig, settings, derived)
+        return cls(Seq2SeqCVAEConfig(**derived, **settings)).eval()
+
+    def encode(
+        self,
+        encoder_input_ids: Tensor,
+        encoder_attention_mask: Tensor | None = None,
+        encoder_condition_ids: Tensor | None = None,
+        condition_ids: Tensor | None = None,
+        **_: Any,
+    ) -> DiagonalGaussian:
+        """The posterior of each word, read as the form `encoder_condition_ids` or, without them, `condition_ids`."""
+        given = condition_ids if encoder_condition_ids is None else encoder_condition_ids
+        condition = self.condition_embedding(self._condition_ids(given, len(encoder_input_ids)))
+        start = F.pad(condition, (self.config.hidden_size - self.config.condition_size, 0))[None]
+        lengths = lengths_of(encoder_input_ids, encoder_attention_mask)
+        state = self.encoder.last_state(encoder_input_ids, lengths, (start, start))
+        halves = [head(part[0]) for head, part in zip(self.posterior_head.values(), state, strict=True)]
+        return DiagonalGaussian(torch.cat([h.mean for h in halves], 1), torch.cat([h.logvar for h in halves], 1))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        encoder_input_ids: Tensor | None = None,
+        encoder_attention_mask: Tensor | None = None,
+        latents: Tensor | None = None,
+        labels: Tensor | None = None,
+        condition_ids: Tensor | None = None,
+        encoder_condition_ids: Tensor | None = None,
+        logits_to_keep: int = 0,
+        *,
+        _softmax: SampledSoftmax | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Score words as the forms `condition_ids`, under `latents` or under one posterior sample each.
+
+        With `labels` (−100 at padding) it returns `loss`, `nll` and `kl`. Without them it returns `logits`.
+        """
+        read = {
+            "encoder_input_ids": encoder_input_ids,
+            "encoder_attention_mask": encoder_attention_mask,
+            "encoder_condition_ids": condition_ids if encoder_condition_ids is None else encoder_condition_ids,
+        }
+        return self._run(
+            input_ids, attention_mask, read, latents, condition_ids, labels, logits_to_keep, _softmax, kwargs
+        )
+
+    def generate(self, *args: Any, latents: Any = None, condition_ids: Any = None, **kwargs: Any) -> Any:
+        """transformers' `generate`, writing each row of `latents` in the form that `condition_ids` gives.
+
+        Those are positions in `config.conditions`, or its names: one for each latent, or one for all.
+        """
+        if latents is not None:
+            latents = as_latents(latents, self.config.latent_size)
+            condition_ids = self._condition_ids(condition_ids, len(latents))
+        return super().generate(*args, latents=latents, condition_ids=condition_ids, **kwargs)
+
+    def _start(self, latents: Tensor, condition_ids: Tensor | None) -> tuple[Tensor | None, State | None]:
+        condition = self.condition_embedding(self._condition_ids(condition_ids, len(latents)))
+        hidden, cell = (
+            torch.cat([to_state(half), condition], 1)[None]
+            for to_state, half in zip(self.to_state.values(), latents.chunk(2, 1), strict=True)
+        )
+        return torch.cat([latents, condition], 1) if self.config.latent_every_step else None, (hidden, cell)
+
+    def _condition_ids(self, given: Any, rows: int) -> Tensor:
+        names = self.config.conditions
+        rule = f"condition_ids must be whole numbers from 0 to {len(names) - 1}, which stand for {', '.join(names)}"
+        if not isinstance(given, Tensor):
+            given = [given] if isinstance(given, str) else given
+            if isinstance(given, list | tuple) and given and all(isinstance(name, str) for name in given):
+                for name in given:
+                    check_choice("The condition", name, names)
+                given = [names.index(name) for name in given]
+            try:
+                given = torch.as_tensor(given)
+            except (TypeError, ValueError, RuntimeError):
+                raise ValueError(f"{rule}; got {given!r}.") from None
+        if given.ndim > 1 or given.numel() not in (1, rows):
+            raise ValueError(f"Got condition_ids of shape {list(given.shape)} for {rows} rows. Pass one each, or one.")
+        if given.is_floating_point() or ((given < 0) | (given >= len(names))).any():
+            raise ValueError(f"{rule}; got {given.unique().tolist()}.")
+        return given.to(self.device, torch.long).expand(rows)
