@@ -75,13 +75,12 @@ RECIPES = {
         },
     ),
 }
-_FROM_SCRATCH = {"lr_scheduler_type": "cosine", "beta_schedule": "linear"}
 _RECURRENT: dict[str, dict[str, tuple[dict[str, Any], dict[str, Any]]]] = {
     "lstm": {
         "fast": (
             {"latent_size": 32, "tie_word_embeddings": True, "dropout": 0.2, "logvar_offset": -2.0},
             {
-                **_FROM_SCRATCH,
+                "lr_scheduler_type": "cosine",
                 "max_steps": 3000,
                 "per_device_train_batch_size": 32,
                 "learning_rate": 3e-3,
@@ -112,7 +111,8 @@ _RECURRENT: dict[str, dict[str, tuple[dict[str, Any], dict[str, Any]]]] = {
         "fast": (
             {},
             {
-                **_FROM_SCRATCH,
+                "lr_scheduler_type": "cosine",
+                "beta_schedule": "linear",
                 "max_steps": 7000,
                 "per_device_train_batch_size": 64,
                 "learning_rate": 3e-3,
