@@ -5,6 +5,7 @@ Each folder holds train.txt, valid.txt and test.txt in UTF-8, one sentence a lin
 
 import argparse
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 WIKIPEDIA_WORDS = 16
@@ -21,9 +22,12 @@ def key(sentence: str) -> str:
     return "".join(filter(str.isalnum, sentence.lower()))
 
 
+def held_out_keys(*folders: Path) -> set[str]:
+    return {key(text) for folder in folders for split in ("valid", "test") for text in read(folder / f"{split}.txt")}
+
+
 def build(snli: Path, common_voice: Path, wikipedia: Path) -> list[str]:
-    folders = snli, common_voice, wikipedia
-    seen = {key(text) for folder in folders for split in ("valid", "test") for text in read(folder / f"{split}.txt")}
+    seen = held_out_keys(snli, common_voice, wikipedia)
     encyclopaedic = read(wikipedia / "train.txt")
     short = [text for text in encyclopaedic if len(text.split()) <= WIKIPEDIA_WORDS and not BADLY_JOINED.search(text)]
     corpus = []
@@ -34,18 +38,22 @@ def build(snli: Path, common_voice: Path, wikipedia: Path) -> list[str]:
     return corpus
 
 
+def write(parser: argparse.ArgumentParser, output: Path, builder: Callable[[], list[str]]) -> None:
+    try:
+        corpus = builder()
+        with output.open("x", encoding="utf-8") as file:
+            file.writelines(f"{text}\n" for text in corpus)
+    except (OSError, UnicodeDecodeError) as error:
+        parser.error(str(error))
+    print(f"Wrote {len(corpus):,} sentences to {output}.")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("snli", "common_voice", "wikipedia", "output"):
         parser.add_argument(name, type=Path)
     args = parser.parse_args()
-    try:
-        corpus = build(args.snli, args.common_voice, args.wikipedia)
-        with args.output.open("x", encoding="utf-8") as file:
-            file.writelines(f"{text}\n" for text in corpus)
-    except (OSError, UnicodeDecodeError) as error:
-        parser.error(str(error))
-    print(f"Wrote {len(corpus):,} sentences to {args.output}.")
+    write(parser, args.output, lambda: build(args.snli, args.common_voice, args.wikipedia))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 import json
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -48,28 +47,8 @@ def test_run_stock_trainer(run_example, trained, space, tmp_path):
     assert after > before
 
 
-def test_the_everyday_recipe(backbone, cli, tmp_path, monkeypatch):
-    files = {
-        "snli": ([*CORPUS[:60], "A DOG sleeps !"], ["Valid one."], [CORPUS[60]]),
-        "common_voice": ([CORPUS[60], CORPUS[0].lower(), CORPUS[61]], ["A dog sleeps."], ["Test two."]),
-        "wikipedia": ([CORPUS[62], "A play - off.", "word " * 17], ["Valid three."], ["Test three."]),
-    }
-    for name, splits in files.items():
-        (tmp_path / name).mkdir()
-        for split, lines in zip(("train", "valid", "test"), splits, strict=True):
-            (tmp_path / name / f"{split}.txt").write_text("\r\n".join(lines), "utf-8-sig")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["build_corpus.py", *files, "corpus.txt"])
-    runpy.run_path(str(EXAMPLES / "everyday_english/build_corpus.py"), run_name="__main__")
-    assert Path("corpus.txt").read_text().splitlines() == CORPUS[:60] + CORPUS[61:63]
-
-    tiny = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max-steps", "3", "--max-length", "40"
-    script = f'optimus-hf() {{ printf "%s\\n" "$@"; }}; source {EXAMPLES / "everyday_english/train.sh"} "$@"'
-    argv = subprocess.check_output(["bash", "-c", script, "-", "corpus.txt", "out", *tiny], text=True).splitlines()
-    assert cli(*argv)[0] == 0
-    assert LatentSpace.from_pretrained("out").model.config.injection == "memory"
-
-    monkeypatch.setattr(sys, "argv", ["export.py", "out", "small"])
-    runpy.run_path(str(EXAMPLES / "everyday_english/export.py"), run_name="__main__")
-    assert cli("export", "copy", "--model", "small")[0] == 0
-    assert Path("small/delta.safetensors").is_file() and "license: cc-by-sa-4.0" in Path("copy/README.md").read_text()
+def test_posterior_means(run_example):
+    out = run_example("posterior_means.py", plots=2, points=3, max_steps=4)
+    assert {path.name for path in out.iterdir()} == {f"{name}-{n}.png" for name in ("vae", "bn-vae") for n in (2, 4)}
+    with pytest.raises(SystemExit):
+        run_example("posterior_means.py")

@@ -1,0 +1,1 @@
+"""The figures of the recurrent models, and of the cures for collapse."""

@@ -1,0 +1,68 @@
+"""Every cure for collapse on one small LSTM, with the same budget for each.
+
+    python -m benchmarks.recurrent.collapse ptb/train.txt ptb/test.txt --output-dir runs/collapse
+
+Other flags are passed on to `optimus-hf train`.
+"""
+
+import argparse
+import shlex
+from pathlib import Path
+
+from optimus_hf import evaluate_vae
+from optimus_hf.data.loading import read_rows
+
+from .runs import markdown, trained
+
+SHARED = (
+    "--architecture lstm --embedding-size 128 --hidden-size 128 --latent-size 32 --dropout 0.1 --vocab-size 10003 "
+    "--max-steps 1500 --learning-rate 8e-3 --beta-max 1 --prior-components 0 --logging-steps 100"
+)
+ANNEALED = "--beta-schedule linear"
+ROWS = {
+    "language model": "--no-use-latent",
+    "plain VAE": "--beta-schedule constant",
+    "annealed": ANNEALED,
+    "cyclical": "--beta-schedule cyclical --beta-cycles 4",
+    "free bits": f"{ANNEALED} --kl-threshold 0.15",
+    "learned β": "--beta-schedule learned --target-kl 6 --beta-learning-rate 0.03",
+    "inputless": f"{ANNEALED} --word-dropout 1",
+    "BN-VAE": f"{ANNEALED} --bn-gamma 0.6",
+    "CEAE": "--contrastive ceae",
+    "two samples": f"{ANNEALED} --contrastive samples",
+}
+COLUMNS = (
+    ("−ELBO", "negative_elbo", ".1f"),
+    ("NLL", "nll", ".1f"),
+    ("reconstruction", "reconstruction", ".1f"),
+    ("KL", "kl", ".2f"),
+    ("MI", "mutual_information", ".2f"),
+    ("active units", "active_units", "d"),
+    ("latent gain", "latent_gain", ".2f"),
+    ("collapsed", "collapsed", ""),
+)
+
+
+def flags_of(row: str, extra: list[str]) -> str:
+    return f"{SHARED} {ROWS[row]} {shlex.join(extra)}".strip()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("train_file", type=Path)
+    parser.add_argument("held_out_file")
+    parser.add_argument("--output-dir", type=Path, required=True)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--samples", type=int, default=10, help="importance samples for the NLL (default: 10)")
+    args, extra = parser.parse_known_args()
+    sentences, rows = [row.text for row in read_rows(args.held_out_file)], {}
+    for name in args.rows:
+        space, _ = trained(args.output_dir, args.train_file, flags_of(name, extra))
+        report = evaluate_vae(space.model, space.processor, sentences, samples=args.samples)
+        verdict = "yes" if report["collapsed"] else "no"
+        rows[name] = report | {"collapsed": verdict if space.model.config.use_latent else None}
+    print(markdown("model", rows, COLUMNS))
+
+
+if __name__ == "__main__":
+    main()

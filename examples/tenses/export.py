@@ -1,0 +1,32 @@
+"""Copies a finished run's model alone, with the data's credit and licence in its card.
+
+python export.py run english-verbs
+"""
+
+import argparse
+import os
+
+from optimus_hf import LatentSpace
+
+CREDITS = {
+    "data": "verbs of LemmInflect (Brad Jascob; MIT), derived from the NIH SPECIALIST Lexicon, and splices of them",
+    "metadata": {"license": "apache-2.0", "language": ["en"]},
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help="the output folder of train.sh")
+    parser.add_argument("destination", help="a new folder")
+    args = parser.parse_args()
+    if os.path.exists(args.destination):
+        parser.error(f"{args.destination} already exists. Choose another name.")
+    space = LatentSpace.from_pretrained(args.run, device="cpu")
+    if not space.model.config.training_run:
+        parser.error(f"{args.run} is not a finished run. Pass the output folder of train.sh, once that has ended.")
+    space.model.config.training_run |= CREDITS
+    space.save_pretrained(args.destination)
+
+
+if __name__ == "__main__":
+    main()
