@@ -1,6 +1,8 @@
 """The `optimus-hf` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import atexit
+import gc
 import json
 import logging
 import os
@@ -32,6 +34,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 for success, 1 for a run that failed, and 2 for bad input."""
+    atexit.register(gc.freeze)  # or Python spends its last second collecting torch's and transformers' modules
     args = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         # Trainer prints its logs, and only results belong on standard output.

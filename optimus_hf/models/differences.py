@@ -8,6 +8,7 @@ so it does not matter how often adapters were attached and merged. A quantised t
 
 import hashlib
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
@@ -63,7 +64,9 @@ def dequantise(stored: Weights) -> dict[str, Tensor]:
 
 def fingerprint(weights: Weights) -> str:
     """A hash of the values alone, which neither the tensors' names nor their order changes."""
-    digests = sorted(hashlib.sha256(tensor.contiguous().numpy().data).digest() for tensor in weights.values())
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:  # seconds of work on a CPU without SHA instructions
+        hashes = pool.map(lambda tensor: hashlib.sha256(tensor.contiguous().numpy().data), weights.values())
+    digests = sorted(found.digest() for found in hashes)
     return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
