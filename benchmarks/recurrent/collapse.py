@@ -15,7 +15,7 @@ from optimus_hf.data.loading import read_rows
 from .runs import markdown, trained
 
 SHARED = (
-    "--architecture lstm --embedding-size 128 --hidden-size 128 --latent-size 32 --dropout 0.1 --vocab-size 10003 "
+    "--architecture lstm --embedding-size 128 --hidden-size 128 --latent-size 32 --dropout 0.1 "
     "--max-steps 1500 --learning-rate 8e-3 --beta-max 1 --prior-components 0 --logging-steps 100"
 )
 ANNEALED = "--beta-schedule linear"
@@ -25,7 +25,7 @@ ROWS = {
     "annealed": ANNEALED,
     "cyclical": "--beta-schedule cyclical --beta-cycles 4",
     "free bits": f"{ANNEALED} --kl-threshold 0.15",
-    "learned β": "--beta-schedule learned --target-kl 6 --beta-learning-rate 0.03",
+    "learned β": "--beta-schedule learned --target-kl 6",
     "inputless": f"{ANNEALED} --word-dropout 1",
     "BN-VAE": f"{ANNEALED} --bn-gamma 0.6",
     "CEAE": "--contrastive ceae",

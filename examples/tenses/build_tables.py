@@ -1,15 +1,25 @@
-"""Splits a table of verbs into train.txt, valid.txt and test.txt, and adds made-up verbs to the first."""
+"""Splits a table of verbs into train.txt, valid.txt and test.txt, and adds made-up verbs to the first.
+
+Irregular verbs are few, and are the ones people use most, so train.txt repeats them.
+"""
 
 import argparse
 import random
 from pathlib import Path
 
 KEPT_LETTERS = 4  # of a stem's end, which decide how it inflects
+BE = ["be", "is", "being", "was"]  # the source lacks it
+# No rule gives the past of these common verbs, so holding one out would only make the model get it wrong.
+NEVER_HELD_OUT = (
+    "become begin break bring build buy catch choose come do draw drink drive eat fall feel find fly get give go grow "
+    "have hear hold keep know leave lose make meet pay put rise run say see sell send sit speak stand take teach tell "
+    "think win write"
+)
 
 
 def split(rows: list[list[str]], valid: int, test: int) -> dict[str, list[list[str]]]:
     """No training row shares a word with a held-out one."""
-    rows = random.Random(0).sample(rows, len(rows))
+    rows = sorted(random.Random(0).sample(rows, len(rows)), key=lambda row: row[0] in NEVER_HELD_OUT.split())
     held_out = {word for row in rows[: valid + test] for word in row}
     train = [row for row in rows if held_out.isdisjoint(row)]
     return {"train": train, "valid": rows[test : test + valid], "test": rows[:test]}
@@ -18,6 +28,11 @@ def split(rows: list[list[str]], valid: int, test: int) -> dict[str, list[list[s
 def shared_letters(row: list[str]) -> int:
     """The length of the start that all the forms share."""
     return max(end for end in range(len(row[0]) + 1) if all(word.startswith(row[0][:end]) for word in row))
+
+
+def is_irregular(row: list[str]) -> bool:
+    base, _, _, past = row
+    return not (past.endswith("ed") and len(past) > len(base))
 
 
 def made_up(rows: list[list[str]], count: int, banned: set[str]) -> list[list[str]]:
@@ -38,6 +53,7 @@ def main() -> None:
     parser.add_argument("--valid", type=int, default=300, help="verbs to choose settings on")
     parser.add_argument("--test", type=int, default=500)
     parser.add_argument("--made-up", type=int, default=24_000)
+    parser.add_argument("--repeats", type=int, default=20, help="extra copies of each irregular verb")
     args = parser.parse_args()
     try:
         rows = [line.split() for line in args.verbs.read_text("utf-8-sig").splitlines() if line.strip()]
@@ -49,11 +65,13 @@ def main() -> None:
     except (OSError, UnicodeDecodeError) as error:
         parser.error(str(error))
     tables = split(rows, args.valid, args.test)
-    real = len(tables["train"])
-    tables["train"] += made_up(tables["train"], args.made_up, banned={word for row in rows for word in row})
+    real = tables["train"]
+    irregular = [BE, *filter(is_irregular, real)]
+    spliced = made_up(real, args.made_up, banned={word for row in rows for word in row})
+    tables["train"] = real + spliced + irregular * args.repeats
     for name, table in tables.items():
         (args.folder / f"{name}.txt").write_text("".join(f"{' '.join(row)}\n" for row in table), "utf-8")
-    print(f"Training has {real:,} real verbs and {len(tables['train']) - real:,} made-up ones.")
+    print(f"Training has {len(real):,} real verbs and {len(spliced):,} made-up ones. It repeats {len(irregular):,}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Copies a finished run's model alone, with the data's credit and licence in its card.
+"""Copies a finished run's model alone, in float16, with the data's credit and licence in its card.
 
 python export.py run english-verbs
 """
@@ -25,6 +25,7 @@ def main() -> None:
     if not space.model.config.training_run:
         parser.error(f"{args.run} is not a finished run. Pass the output folder of train.sh, once that has ended.")
     space.model.config.training_run |= CREDITS
+    space.model.half()  # which halves the file. It loads as float32.
     space.save_pretrained(args.destination)
 
 

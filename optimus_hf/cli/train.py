@@ -20,6 +20,7 @@ from ..training.record import training_figures
 from ..training.trainer import VAETrainer
 from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
 from .destinations import check_model_folder, copy_model_files, staged
+from .options import flag_of
 from .result import Result
 from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, open_model
 from .train_options import (
@@ -54,7 +55,7 @@ def run(args: Namespace) -> Result | None:
     if args.max_length is not None:
         check_integer("--max-length", args.max_length, 3, processor.max_length)
     dataset, held_out = files.datasets(processor)
-    _announce(len(dataset), files.unit, args.recipe, arguments, model.config)
+    _announce(len(dataset), files.unit, args, arguments, model.config)
     try:
         trainer = VAETrainer(model, arguments, train_dataset=dataset, eval_dataset=held_out, processing_class=processor)
     except RuntimeError as error:  # how transformers reports a logger that is not installed
@@ -125,12 +126,14 @@ def _check_destination(folder: Path, args: Namespace, resume: str | None) -> lis
     return checkpoints
 
 
-def _announce(sentences: int, unit: str, recipe: str, arguments: VAETrainingArguments, config: Any) -> None:
+def _announce(sentences: int, unit: str, args: Namespace, arguments: VAETrainingArguments, config: Any) -> None:
     objective = (
         f": {arguments.beta_schedule} beta up to {arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}"
     )
     has_kl = config.reads_latent and not config.deterministic
-    logger.info(f"Training on {sentences:,} {unit} with the {recipe} recipe{objective if has_kl else ''}.")
+    logger.info(f"Training on {sentences:,} {unit} with the {args.recipe} recipe{objective if has_kl else ''}.")
+    if not has_kl and (idle := [name for name in vars(args) if name.startswith(("beta_", "kl_"))]):
+        logger.warning(f"This model has no KL term, so these have no effect: {', '.join(map(flag_of, idle))}.")
     if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
         logger.info(
             f"{arguments.max_steps:,} steps read {seen:,} of them, chosen at random. "

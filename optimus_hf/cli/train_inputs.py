@@ -59,7 +59,7 @@ class FormFiles:
         given = None if args.conditions is None else [name.strip() for name in args.conditions.split(",")]
         if args.model is not None:
             given = read_settings(locate(args.model))["conditions"]
-        self.args, self.pairs = args, args.pairs or "self"
+        self.args, self.pairs = args, args.pairs or ("self" if args.recipe == "paper" else "any")
         table = read_table_of_forms(args.file, args, given)
         self.conditions, self.rows = table.conditions, table.rows
         self.held_out = None if args.eval_file is None else read_table_of_forms(args.eval_file, args, self.conditions)

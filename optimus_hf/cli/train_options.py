@@ -76,7 +76,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     recurrent.add_argument("--tokenizer", help="lstm: a folder or Hub id, in place of a vocabulary from the file")
     recurrent.add_argument("--conditions", help="cvae: the names of the table's columns, with commas between them")
     recurrent.add_argument("--condition-size", type=int, help="cvae: the width of a condition's embedding")
-    recurrent.add_argument("--pairs", choices=PAIRS, help="cvae: a word predicts itself (default) or any of its forms")
+    recurrent.add_argument("--pairs", choices=PAIRS, help="cvae: a word predicts itself (paper) or any form (fast)")
 
     training = parser.add_argument_group(
         "training", "The fields of VAETrainingArguments. The recipe's values come first."
@@ -134,6 +134,8 @@ def training_arguments(args: Namespace, recipe: Recipe, architecture: str, sente
     defaults["hub_strategy"] = "end"  # the other strategies upload the whole output folder
     if "num_train_epochs" in given:
         defaults.pop("max_steps", None)
+    if given.get("beta_schedule") == "learned":
+        defaults.pop("beta_max", None)  # as a ceiling, the recipe's small value would put most targets out of reach
     arguments = VAETrainingArguments(**{**defaults, **given})
     if "max_steps" in defaults and "max_steps" not in given:
         epochs = MOST_EPOCHS[architecture]

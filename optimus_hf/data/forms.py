@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 Record = tuple[int, list[str]]  # line, cells
 
 _NAMES_A_FORM = re.compile(
-    r"\b(base|infinitive|present|past|third|progressive|gerund|participle|tense|form|person|singular|plural"
+    r"\b(base|infinitive|present|past|third|progressive|gerund|participle|tense|form|singular|plural"
     r"|comparative|superlative)\b|[^\W\d][\d_]"
 )
 _MISSING = re.compile(r"[\W\d_]*|#?n/a")
@@ -94,13 +94,17 @@ def _lists(cells: list[str], names: list[str]) -> bool:
 
 def _is_one_word(cells: list[str]) -> bool:
     """Whether most cells start with the stem of the first. An irregular word's do not."""
+    if 2 * sum(bool(_NAMES_A_FORM.search(cell)) for cell in cells) > len(cells):
+        return False  # present, present participle, ...
     stem = cells[0][: max(2, len(cells[0]) - 2)]
     shared = sum(cell.startswith(stem) for cell in cells[1:])
-    return bool(stem) and 2 * shared > len(cells) - 1 and not re.search(r"[\d_]", "".join(cells))
+    return bool(stem) and 2 * shared > len(cells) - 1 and not re.search(r"[\d_+]", "".join(cells))
 
 
 def _is_header(line: int, cells: list[str], told: bool | None) -> bool:
     if told is not None:
+        if told and _is_one_word(cells):
+            logger.warning(f"Because of --header, {_shown(line, cells)} is a header, though it looks like a word.")
         return told
     if _is_one_word(cells) or re.fullmatch(r"\d+", cells[0]):
         return False
@@ -116,7 +120,7 @@ def _names_in(line: int, cells: list[str], given: Sequence[str] | None, told: bo
         if not told:
             raise ValueError(
                 f"{_shown(line, cells)} is a header with other names than {', '.join(given)}. Rename its cells or, if "
-                "the columns are in that order, pass --header."
+                "the columns are in that order, pass --header. If it is a word's forms, pass --no-header."
             )
         return list(given)
     if "" in cells or len(set(cells)) < len(cells):

@@ -1,5 +1,6 @@
 """`BetaScheduleCallback`: β annealing and KL thresholding for any `Trainer`."""
 
+import logging
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -13,6 +14,8 @@ from transformers.trainer_callback import ExportableState
 from ..latent.contrastive import ceae_shares
 from ..models.base import set_prior
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
+
+logger = logging.getLogger(__name__)
 
 _NAMES = [field.name for field in fields(ObjectiveSettings)]
 
@@ -86,6 +89,8 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         extract_model_from_parallel(model)._momentum.weights.clear()
         self._stop_listening()
+        if self._learned and state.is_world_process_zero and (miss := self._learned.miss(self._settings)):
+            logger.warning(miss)
 
     def state(self) -> dict[str, Any]:
         """What a checkpoint keeps of this callback."""

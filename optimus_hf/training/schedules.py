@@ -12,6 +12,7 @@ LEARNED_BETA_MIN = 1e-4
 _SIGMOID_STEEPNESS = 12.5  # Sentence-VAE's k = 0.0025 over its 5,000-step rise
 _EXPONENTIAL_RATE = 5.0
 _KL_SMOOTHING = 0.99
+_FAR_FROM_TARGET = 0.25
 
 
 def setting(default: Any, description: str, **metadata: Any) -> Any:
@@ -134,3 +135,12 @@ class LearnedBeta:
         excess = (self.smoothed_kl - settings.target_kl) / settings.target_kl
         log_beta = min(math.log(self.beta) + settings.beta_learning_rate * excess, math.log(settings.beta_max))
         self.beta = min(max(math.exp(log_beta), LEARNED_BETA_MIN), settings.beta_max)
+
+    def miss(self, settings: ObjectiveSettings) -> str | None:
+        """What to tell the user, if the KL is far from its target."""
+        kl, target = self.smoothed_kl, settings.target_kl
+        if kl is None or target is None or abs(kl - target) <= _FAR_FROM_TARGET * target:
+            return None
+        at_ceiling = math.isclose(self.beta, settings.beta_max) and kl > target
+        remedy = "Raise beta_max, which held it back." if at_ceiling else "Train for longer, or choose a nearer target."
+        return f"The learned beta ended at {self.beta:.3g} with a KL of {kl:.3g}, and target_kl is {target:g}. {remedy}"

@@ -19,7 +19,7 @@ def files(tmp_path, monkeypatch):
 def test_a_cvae_from_training_to_conjugating(cli, recipe):
     argv = "train", "verbs.txt", "--eval-file", "verbs.txt", "--json"
     status, printed, error = cli(*argv, "--architecture", "cvae", "--recipe", recipe, "--output-dir", "m", *SMALL)
-    assert status == 0, error
+    assert status == 0 and f"{(16 if recipe == 'fast' else 4) * len(VERBS)} pair(s)" in error, error
     space, trained = LatentSpace.from_pretrained("m"), json.loads(printed)
     printed = cli("conjugate", "Talk", "plump", "--from", "third", "--to", "past", "--model", "m", "--json")[1]
     assert json.loads(printed) == space.conjugate(["Talk", "plump"], "third", "past")
@@ -32,8 +32,8 @@ def test_a_cvae_from_training_to_conjugating(cli, recipe):
     report = json.loads(cli("evaluate", "verbs.txt", "--train-file", "verbs.txt", "--model", "m", "--json")[1])
     assert report["conversion_bleu"] == pytest.approx(trained["eval_conversion_bleu"])
     assert report["kl"] == pytest.approx(trained["eval_kl"], rel=1e-4) and report["sampled_rows"] == 100
-    status, _, error = cli(*argv, "--model", "m", "--pairs", "any", "--output-dir", "more", "--max-steps", 1)
-    assert status == 0 and f"{16 * len(VERBS)} pair(s)" in error
+    status, _, error = cli(*argv, "--model", "m", "--pairs", "self", "--output-dir", "more", "--max-steps", 1)
+    assert status == 0 and f"{4 * len(VERBS)} pair(s)" in error
     for bad, message in ((["talk", "--to", "future"], "--to must be one of"), (["wälk", "--to", "past"], "'w'")):
         status, _, error = cli("conjugate", *bad, "--model", "m")
         assert status == 2 and message in error
@@ -54,6 +54,19 @@ def test_an_lstm_takes_its_design_from_the_flags(cli, flags, expected):
     assert expected.items() <= LatentSpace.from_pretrained("m").model.config.to_dict().items()
     status, printed, _ = cli("evaluate", "text.txt", "--model", "m")
     assert status == 0 and ("Left out: kl" in printed) == ("ceae" in flags)
+
+
+def test_a_learned_beta_is_free_of_the_recipes_ceiling_and_reports_a_miss(cli):
+    argv = "train", "text.txt", "--architecture", "lstm", *SMALL, "--beta-schedule", "learned", "--target-kl", 1
+    error = cli(*argv, "--output-dir", "a")[2]
+    assert "learned beta up to 1," in error and "target_kl is 1. Train for longer" in error
+    assert "Raise beta_max" in cli(*argv, "--beta-max", 1e-4, "--output-dir", "b")[2]
+
+
+def test_a_model_with_no_kl_says_that_beta_does_nothing(cli, tmp_path):
+    flags = "--architecture", "lstm", "--contrastive", "ceae", "--beta-max", 0.7
+    assert "have no effect: --beta-max." in cli("train", "text.txt", *SMALL, *flags, "--output-dir", "m")[2]
+    assert "beta_max" not in (tmp_path / "m/README.md").read_text("utf-8")
 
 
 def test_an_lstm_takes_a_tokenizer_and_stays_tied_at_equal_sizes(cli, backbone):

@@ -57,6 +57,8 @@ def test_other_forms_are_named_by_a_header_or_by_the_caller(read):
         ("kind kinder", None, "--conditions"),
         ("be is being was", None, "--no-header"),
         ("sp tp pg p\n" + PLAIN, TENSES, "--no-header"),
+        ("Verb Verb+s Verb+ing Verb+ed\n" + PLAIN, None, "--no-header"),
+        ("person people\ncat cats", None, "--no-header"),
         ("present third progressive past\n" + PLAIN, TENSES, "other names"),
         (PLAIN, ["a", "a"], "different names"),
         ("base third progressive past", None, "no words"),
@@ -70,7 +72,13 @@ def test_what_is_unclear_is_named(read, content, conditions, message):
 
 
 @pytest.mark.parametrize(
-    "names", ["present,past,past participle,present participle", "base form,s form,ing form,ed form", "v1,v2,v3,v4"]
+    "names",
+    [
+        "present,past,past participle,present participle",
+        "present,present third person,present participle,past",
+        "base form,s form,ing form,ed form",
+        "v1,v2,v3,v4",
+    ],
 )
 def test_a_header_is_never_a_word(read, names):
     table = read(f"{names}\n{PLAIN.replace(' ', ',')}")
@@ -82,3 +90,8 @@ def test_the_caller_settles_the_first_row(read):
     assert read("be is being was", header=False).rows == [["be", "is", "being", "was"]]
     assert read("sp tp pg p\n" + PLAIN, header=True).conditions == ["sp", "tp", "pg", "p"]
     assert read("sp tp pg p\n" + PLAIN, TENSES, header=True).rows == ROWS
+
+
+def test_a_word_that_the_caller_calls_a_header_gets_a_warning(read, caplog):
+    assert read("walk walks walking walked\n" + PLAIN, TENSES, header=True).rows == ROWS
+    assert "looks like a word" in caplog.text

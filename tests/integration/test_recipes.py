@@ -84,7 +84,8 @@ def test_the_long_corpus(run):
 
 def test_the_verb_recipe(run):
     Path("verbs.txt").write_text("\r\n".join(map(" ".join, VERBS)), "utf-8-sig")
-    run("tenses/build_tables.py", "verbs.txt", "tables", "--valid", "2", "--test", "3", "--made-up", "50")
+    sizes = "--valid", "2", "--test", "3", "--made-up", "50", "--repeats", "0"
+    run("tenses/build_tables.py", "verbs.txt", "tables", *sizes)
     train, valid, test = (
         [line.split() for line in Path(f"tables/{name}.txt").read_text().splitlines()]
         for name in ("train", "valid", "test")
@@ -92,6 +93,11 @@ def test_the_verb_recipe(run):
     assert (len(valid), len(test)) == (2, 3) and len(train) > len(VERBS)
     assert {word for row in train for word in row}.isdisjoint(word for row in valid + test for word in row)
     assert all(row[1].endswith("s") and row[2].endswith("ing") and row[0][0] == row[3][0] for row in train)
+
+    Path("more.txt").write_text("\n".join(["go goes going went", *map(" ".join, VERBS)]))
+    run("tenses/build_tables.py", "more.txt", "more", "--valid", "0", "--test", str(len(VERBS)), "--made-up", "0")
+    counts = Counter(Path("more/train.txt").read_text().splitlines())
+    assert counts == {"go goes going went": 21, "be is being was": 20}
 
     run("tenses/train.sh", "tables", "run", "--max-steps", "2", "--eval-steps", "1", "--save-steps", "1")
     run("tenses/export.py", "run", "small")

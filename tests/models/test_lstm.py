@@ -6,7 +6,7 @@ from tiny import SENTENCES
 from transformers import AutoTokenizer
 
 from optimus_hf import LatentSpace, LstmProcessor, LstmVAE, evaluate_vae
-from optimus_hf.models.recurrent.imputation import _template
+from optimus_hf.models.recurrent.imputation import _not_words, _template
 
 WRITTEN = ['She said, "It\'s 3.5% (or so)."', "mr. <unk> 's N u.s. unit .", "[EOS] Café… ok?!", "wait ..."]
 
@@ -24,7 +24,7 @@ def test_the_vocabulary_keeps_the_commonest_words_and_the_report_says_so(caplog)
     processor = LstmProcessor.from_corpus(["b a b", "c b a"], vocab_size=6)
     assert processor.decode(processor("a b c")["input_ids"][0], skip_special_tokens=True) == "a b <unk>"
     evaluate_vae(LstmVAE.from_processor(processor, hidden_size=4, decode_length=2), processor, ["a b c <unk>"])
-    assert "25.00% of the tokens" in caplog.text
+    assert "25.00% of the tokens of these sentences (1)" in caplog.text
 
 
 @pytest.mark.parametrize("family", ["bert", "gpt2", "llama"])
@@ -100,7 +100,7 @@ def test_imputation_finds_the_best_words_and_keeps_the_rest():
     processor = LstmProcessor.from_corpus(["a b c c."], vocab_size=8)
     torch.manual_seed(0)
     model = LstmVAE.from_processor(processor, hidden_size=16, embedding_size=16)
-    model.decoder.head.bias.data[processor.tokenizer.get_vocab()["."]] = -20
+    model.decoder.head.bias.data[processor.tokenizer.get_vocab()["."]] = 20  # the likeliest token, but no word
     for weights in model.decoder.lstm.parameters():
         weights.data *= 10
     space = LatentSpace(model, processor)
@@ -111,6 +111,14 @@ def test_imputation_finds_the_best_words_and_keeps_the_rest():
         assert found == candidates[space.score(candidates, space.encode(form.format("<unk>", "<unk>"))).argmax()]
     with pytest.raises(ValueError, match="no blank"):
         space.impute(["a snake_case b"])
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2"])
+def test_only_a_whole_word_fills_a_blank(backbone, family):
+    tokenizer = AutoTokenizer.from_pretrained(backbone(family))
+    words = tokenizer.convert_ids_to_tokens(sorted(set(range(len(tokenizer))) - set(_not_words(tokenizer))))
+    assert words and not any(word.startswith(("##", "[", ".")) for word in words)
+    assert all(word.startswith("Ġ") == (family == "gpt2") for word in words)
 
 
 def test_an_abbreviation_before_a_blank_stays_one_word():

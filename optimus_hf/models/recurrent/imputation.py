@@ -20,7 +20,7 @@ def impute(model: Any, processor: Any, sentences: Sequence[str], rounds: int, be
     rows = [torch.tensor([*_template(tokenizer, sentence), config.eos_token_id]) for sentence in sentences]
     template = torch.nn.utils.rnn.pad_sequence(rows, True, config.eos_token_id).to(model.device)
     mask = torch.nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], True).to(model.device)
-    forcing = _Forcing(template, [*tokenizer.all_special_ids, config.unk_token_id])
+    forcing = _Forcing(template, [*_not_words(tokenizer), config.unk_token_id])
     ids = template.masked_fill(template == _FREE, config.unk_token_id)
     for _ in range(rounds if config.use_latent else 1):
         options = {"num_beams": beams, "do_sample": False, "max_new_tokens": ids.shape[1]}
@@ -29,6 +29,12 @@ def impute(model: Any, processor: Any, sentences: Sequence[str], rounds: int, be
     # The known words come from the sentence itself, so that one outside the vocabulary survives.
     words = (processor.decode([token]) for token in ids[template == _FREE].tolist())
     return [BLANK.sub(lambda _: next(words), sentence) for sentence in sentences]
+
+
+def _not_words(tokenizer: Any) -> list[int]:
+    """Special tokens, marks, and the pieces that continue a word: written twice, those have no space between them."""
+    twice = tokenizer.batch_decode([[token, token] for token in range(len(tokenizer))], skip_special_tokens=True)
+    return [token for token, text in enumerate(twice) if len(text.split()) != 2 or not any(map(str.isalnum, text))]
 
 
 def _template(tokenizer: Any, sentence: str) -> list[int]:

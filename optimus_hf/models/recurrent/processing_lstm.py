@@ -65,6 +65,6 @@ class LstmProcessor(TextVAEProcessor):
                 lost, total = lost + max(0, ids.count(unknown) - text.count("<unk>")), total + len(ids)
         if lost:
             logger.warning(
-                f"{lost / total:.2%} of the tokens of {name} are outside the vocabulary, and count as the unknown "
-                "word. Compare likelihoods only between models with the same vocabulary."
+                f"{lost / total:.2%} of the tokens of {name} ({lost:,}) are outside the vocabulary, and count as the "
+                "unknown word. Compare likelihoods only between models with the same vocabulary."
             )
