@@ -11,7 +11,8 @@ HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "s
 DELTA_NAME = "delta.safetensors"
 WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
 DEFAULT_MODEL = "everyday-english"
-SHIPPED = {DEFAULT_MODEL: Path(__file__).parents[1] / "weights" / DEFAULT_MODEL}
+DEFAULT_CVAE = "english-verbs"
+SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
 
 
 class BackboneUnavailable(ValueError):

@@ -53,5 +53,6 @@ def test_the_main_command_works_outside_the_checkout(shell, clone, tmp_path, sou
     subprocess.run(argv, cwd=tmp_path, check=True)  # fills the cache
     run = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True)
     assert (run.stdout, run.stderr) == (blocks(README, "text")[0], "")
+    assert shell(f"'{argv[0]}' conjugate walk --to past", tmp_path) == ("walked\n", "")
     imported, _ = shell(f"'{clone}/.venv/bin/python' -c 'import optimus_hf; print(optimus_hf)'", tmp_path)
     assert "site-packages" in imported

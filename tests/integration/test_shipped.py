@@ -1,6 +1,7 @@
-"""The model inside the package: how it is found, and what it holds. Its quality is measured by a benchmark."""
+"""The models inside the package: how they are found, and what they hold. Benchmarks measure their quality."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -12,16 +13,18 @@ from tiny import SENTENCES
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 from optimus_hf.models.sources import SHIPPED
 
-NAME = "everyday-english"
+NAME, VERBS = "everyday-english", "english-verbs"
+VERB_CARD = ROOT / f"model_cards/{VERBS}.md"
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_is_small_pinned_and_has_a_card(name):
     folder = SHIPPED[name]
-    assert sum(path.stat().st_size for path in folder.rglob("*")) <= 20e6
+    assert sum(path.stat().st_size for path in folder.rglob("*")) <= {NAME: 20e6, VERBS: 3e6}[name]
     config = json.loads((folder / "config.json").read_bytes())
-    assert config["delta"] and config["prior_components"] and config["sample_posterior"] and config["beta"] > 0
-    assert all(len(source["revision"]) == 40 for source in config["backbones"].values())
+    assert config["prior_components"] and config["sample_posterior"] and config["beta"] > 0
+    if name == NAME:
+        assert config["delta"] and [len(source["revision"]) for source in config["backbones"].values()] == [40, 40]
     assert not any(b'": "/' in path.read_bytes() for path in folder.rglob("*config.json"))  # no local path
     inside, card = ModelCard.load(folder / "README.md").data, ModelCard.load(ROOT / f"model_cards/{name}.md").data
     assert (inside.license, inside.base_model) == (card.license, card.base_model)
@@ -52,6 +55,25 @@ def test_export_copies_it_and_never_replaces_it(trained, cli, tmp_path, monkeypa
     assert status == 2 and "the model itself" in error
     assert cli("export", NAME, "--model", NAME)[0] == 0
     assert (tmp_path / NAME / "model.safetensors").is_file()
+
+
+def test_conjugate_needs_no_model_and_ignores_a_folder_of_its_name(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / VERBS).mkdir()
+    assert cli("conjugate", "Walk", "STOP", "unfriend", "go", "--to", "past") == (
+        0,
+        "Walked\nSTOPPED\nunfriended\nwent\n",
+        "",
+    )
+    assert cli("conjugate", "hoping", "hopping", "--from", "progressive", "--to", "third")[1] == "hopes\nhops\n"
+
+
+def test_the_verb_card_shows_what_the_model_writes():
+    space = LatentSpace.from_pretrained(VERBS)
+    assert space.model.dtype == torch.float32
+    rows = re.findall(r"^\| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (?:yes|no) \|$", VERB_CARD.read_text("utf-8"), re.M)
+    words, *forms = map(list, zip(*rows, strict=True))
+    assert [space.conjugate(words, "base", tense) for tense in space.conditions[1:]] == forms
 
 
 @pytest.mark.slow
