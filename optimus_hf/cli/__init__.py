@@ -19,6 +19,7 @@ from ..kernels.heap import small_kernel_caches
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
     "evaluate": "measure a model on held-out sentences",
+    "preview": "show what would be read from a file, a folder or a dataset",
     "encode": "turn sentences into latent vectors",
     "reconstruct": "encode sentences, then decode them",
     "interpolate": "walk from one sentence to another",

@@ -8,7 +8,7 @@ from typing import Any
 from ..checkpoints.loading import DTYPES
 from ..checks import GENERATION_CHECKS, check_seed
 from ..data.forms import FormTable, read_forms
-from ..data.loading import Row, read_rows
+from ..data.loading import ReadOptions, Row, read_rows
 from ..models.sentences import as_sentences
 from ..models.sources import DEFAULT_MODEL
 from ..space import LatentSpace
@@ -60,12 +60,18 @@ def add_file_options(parser: ArgumentParser) -> None:
     group.add_argument("--text-column", help="the column or JSON key of the sentences (default: text or sentence)")
     group.add_argument("--label-column", help="the column or JSON key of the labels (default: label, if there is one)")
     group.add_argument("--encoding", help="default: UTF-8, UTF-16 or Windows-1252, whichever fits")
+    group.add_argument("--split", help="the split of a Hub dataset (default: train, or its only one)")
+    group.add_argument("--dataset-config", help="the configuration of a Hub dataset, such as 20231101.en")
+
+
+def read_options(args: Namespace) -> ReadOptions:
+    return ReadOptions(args.text_column, args.label_column, args.encoding, args.split, args.dataset_config)
 
 
 def read_file(path: str, args: Namespace) -> list[Row]:
     if getattr(args, "header", None) is not None:
         raise ValueError("--header applies to a CVAE's table of forms. A table of sentences always has a header.")
-    return read_rows(path, args.text_column, args.label_column, args.encoding)
+    return read_rows(path, read_options(args))
 
 
 def add_header_option(parser: ArgumentParser) -> None:

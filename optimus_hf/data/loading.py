@@ -22,18 +22,52 @@ _FORMATS = "Save it as text with one sentence a line, CSV, TSV or JSON Lines."
 
 
 @dataclass(frozen=True)
+class ReadOptions:
+    text_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    split: str | None = None
+    dataset_config: str | None = None
+    documents: bool = False
+
+
+@dataclass(frozen=True)
 class Row:
     line: int
     text: str
     label: str | None = None
+    source: str = ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, line {self.line:,}".removeprefix(", ")
 
 
-def read_rows(
-    path: str | os.PathLike[str],
-    text_column: str | None = None,
-    label_column: str | None = None,
-    encoding: str | None = None,
-) -> list[Row]:
+@dataclass(frozen=True)
+class Shard:
+    name: str
+    repeatable: bool = True
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def find_shards(source: str | os.PathLike[str], options: ReadOptions) -> list[Shard]:
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise ValueError(f"There is no file {path}. Check the path.")
+    return [Shard(str(file)) for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+
+
+def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
+    yield from _read(shard.name, options.text_column, options.label_column, options.encoding)
+
+
+def read_rows(source: str | os.PathLike[str], options: ReadOptions = ReadOptions()) -> list[Row]:  # noqa: B008
+    return [row for shard in find_shards(source, options) for row in stream_rows(shard, options)]
+
+
+def _read(path: str | Path, text_column: str | None, label_column: str | None, encoding: str | None) -> list[Row]:
     """The sentences of a file, in order. Its extension gives the format; an unknown one means plain text."""
     path = Path(path).expanduser()
     lines = read_lines(path, encoding)
@@ -50,7 +84,7 @@ def read_rows(
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
 
-    rows = [Row(line, _tidy(text), _tidy(label or "") or None) for line, text, label in records]
+    rows = [Row(line, _tidy(text), _tidy(label or "") or None, str(path)) for line, text, label in records]
     kept, empty = [row for row in rows if row.text], [row for row in rows if not row.text]
     if not kept:
         raise ValueError(f"{path} holds no sentences. Give it one sentence for each line or row.")

@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from optimus_hf.data.loading import read_rows
+from optimus_hf.data.loading import ReadOptions, read_rows
 
 TEXTS = ["A dog runs, then rests.", 'She said "stop" at the café.', "NA", "007"]
 LABELS = ["null", "1e5", "1", "0"]
@@ -36,7 +36,7 @@ SAVED_AS = {
 def read(tmp_path):
     def read(name, content, **options):
         (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_rows(tmp_path / name, **options)
+        return read_rows(tmp_path / name, ReadOptions(**options))
 
     return read
 
