@@ -21,7 +21,7 @@ from .models.base import TextVAE, check_processor_matches, choose_prior
 from .models.card import write_card
 from .models.forms import cased_like, one_each, with_conditions
 from .models.hub import push
-from .models.recurrent.imputation import BLANK, impute
+from .models.recurrent.imputation import BLANK, guessable_words, impute
 from .models.recurrent.modeling_lstm import LstmVAE
 from .models.sentences import as_sentences
 from .models.sources import check_has_backbones
@@ -274,9 +274,10 @@ class LatentSpace:
         texts = as_sentences(sentences)
         if whole := [text for text in texts if not BLANK.search(text)]:
             raise ValueError(f"{whole[0][:60]!r} has no blank. Write _ in the place of each missing word.")
+        words = guessable_words(self.model, self.processor.tokenizer)
         with self._inference():
             for rows in self._batches(self.processor.count_tokens(texts, check=True), "Imputing"):
-                filled = impute(self.model, self.processor, [texts[row] for row in rows], rounds, num_beams)
+                filled = impute(self.model, self.processor, [texts[row] for row in rows], words, rounds, num_beams)
                 for row, text in zip(rows, filled, strict=True):
                     texts[row] = text
         return texts

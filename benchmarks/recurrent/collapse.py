@@ -16,14 +16,14 @@ from .runs import markdown, trained
 
 SHARED = (
     "--architecture lstm --embedding-size 128 --hidden-size 128 --latent-size 32 --dropout 0.1 "
-    "--max-steps 1500 --learning-rate 8e-3 --beta-max 1 --prior-components 0 --logging-steps 100"
+    "--max-steps 1500 --learning-rate 8e-3 --prior-components 0 --logging-steps 100"
 )
-ANNEALED = "--beta-schedule linear"
+ANNEALED = "--beta-max 1 --beta-schedule linear"
 ROWS = {
     "language model": "--no-use-latent",
-    "plain VAE": "--beta-schedule constant",
+    "plain VAE": "--beta-max 1 --beta-schedule constant",
     "annealed": ANNEALED,
-    "cyclical": "--beta-schedule cyclical --beta-cycles 4",
+    "cyclical": "--beta-max 1 --beta-schedule cyclical --beta-cycles 4",
     "free bits": f"{ANNEALED} --kl-threshold 0.15",
     "learned β": "--beta-schedule learned --target-kl 6",
     "inputless": f"{ANNEALED} --word-dropout 1",

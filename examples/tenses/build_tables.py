@@ -19,7 +19,8 @@ NEVER_HELD_OUT = (
 
 def split(rows: list[list[str]], valid: int, test: int) -> dict[str, list[list[str]]]:
     """No training row shares a word with a held-out one."""
-    rows = sorted(random.Random(0).sample(rows, len(rows)), key=lambda row: row[0] in NEVER_HELD_OUT.split())
+    kept = set(NEVER_HELD_OUT.split())
+    rows = sorted(random.Random(0).sample(rows, len(rows)), key=lambda row: row[0] in kept)
     held_out = {word for row in rows[: valid + test] for word in row}
     train = [row for row in rows if held_out.isdisjoint(row)]
     return {"train": train, "valid": rows[test : test + valid], "test": rows[:test]}

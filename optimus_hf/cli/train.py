@@ -27,6 +27,7 @@ from .train_options import (
     add_arguments,
     chosen_architecture,
     chosen_recipe,
+    given_training_flags,
     keeps_checkpoints,
     step_size,
     training_arguments,
@@ -43,7 +44,7 @@ _SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu", "eval_conv
 def run(args: Namespace) -> Result | None:
     architecture = chosen_architecture(args)
     recipe = chosen_recipe(args, architecture)
-    files = FormFiles(args) if architecture == "cvae" else SentenceFiles(args)
+    files = FormFiles(args, recipe) if architecture == "cvae" else SentenceFiles(args)
     if args.file is None:
         recipe.training["max_steps"] = BUILT_IN_STEPS[architecture]
     arguments = training_arguments(args, recipe, architecture, files.size)
@@ -130,9 +131,9 @@ def _announce(sentences: int, unit: str, args: Namespace, arguments: VAETraining
     objective = (
         f": {arguments.beta_schedule} beta up to {arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}"
     )
-    has_kl = config.reads_latent and not config.deterministic
+    has_kl = config._has_kl
     logger.info(f"Training on {sentences:,} {unit} with the {args.recipe} recipe{objective if has_kl else ''}.")
-    if not has_kl and (idle := [name for name in vars(args) if name.startswith(("beta_", "kl_"))]):
+    if not has_kl and (idle := [name for name in given_training_flags(args) if name.startswith(("beta_", "kl_"))]):
         logger.warning(f"This model has no KL term, so these have no effect: {', '.join(map(flag_of, idle))}.")
     if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
         logger.info(

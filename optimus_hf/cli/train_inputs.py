@@ -51,7 +51,7 @@ class SentenceFiles:
 class FormFiles:
     unit = "pair(s) of forms"
 
-    def __init__(self, args: Namespace) -> None:
+    def __init__(self, args: Namespace, recipe: Recipe) -> None:
         if args.file is None:
             raise ValueError("A CVAE needs a table of forms, with rows such as: walk walks walking walked")
         if args.max_length is not None or args.drop_long:
@@ -59,7 +59,7 @@ class FormFiles:
         given = None if args.conditions is None else [name.strip() for name in args.conditions.split(",")]
         if args.model is not None:
             given = read_settings(locate(args.model))["conditions"]
-        self.args, self.pairs = args, args.pairs or ("self" if args.recipe == "paper" else "any")
+        self.args, self.pairs = args, args.pairs or str(recipe.pairs)
         table = read_table_of_forms(args.file, args, given)
         self.conditions, self.rows = table.conditions, table.rows
         self.held_out = None if args.eval_file is None else read_table_of_forms(args.eval_file, args, self.conditions)

@@ -98,6 +98,10 @@ class TextVAEConfig(PreTrainedConfig):
         return True
 
     @property
+    def _has_kl(self) -> bool:
+        return self.reads_latent and not self.deterministic
+
+    @property
     def mean_scale(self) -> float:
         """γ, the standard deviation of a batch-normalised mean. The mean KL is at least `latent_size` · γ² / 2."""
         if self.bn_target_kl is not None:

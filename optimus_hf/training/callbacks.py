@@ -102,7 +102,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             settings.teacher_forcing < 1 or settings.final_teacher_forcing not in (None, 1)
         ):
             raise ValueError("Only the recurrent models can read their own predictions. Leave teacher forcing at 1.")
-        if settings.beta_schedule == "learned" and (config.deterministic or not config.reads_latent):
+        if settings.beta_schedule == "learned" and not config._has_kl:
             raise ValueError("This model has no KL for the learned schedule to steer. Leave beta_schedule out.")
         if config.deterministic and config.ceae_noise is None:
             raise ValueError(

@@ -15,6 +15,7 @@ class Recipe:
         model: keyword arguments of `OptimusForVAE.from_encoder_decoder_pretrained`, or of `from_processor`.
         processor: keyword arguments of the method that builds the processor.
         training: keyword arguments of `VAETrainingArguments`, the length of the run among them.
+        pairs: for a CVAE, the `pairs` of its processor's `examples`.
     """
 
     encoder: str
@@ -22,6 +23,7 @@ class Recipe:
     model: dict[str, Any]
     processor: dict[str, Any]
     training: dict[str, Any]
+    pairs: str | None = None
 
 
 RECIPES = {
@@ -141,6 +143,7 @@ _RECURRENT: dict[str, dict[str, tuple[dict[str, Any], dict[str, Any]]]] = {
         ),
     },
 }
+_CVAE_PAIRS = {"fast": "any", "paper": "self"}
 
 
 def get_recipe(name: str = "fast", architecture: str = "optimus") -> Recipe:
@@ -154,4 +157,4 @@ def get_recipe(name: str = "fast", architecture: str = "optimus") -> Recipe:
     if architecture == "optimus":
         return deepcopy(RECIPES[name])
     model, training = deepcopy(_RECURRENT[architecture][name])
-    return Recipe("", "", model, {}, training)
+    return Recipe("", "", model, {}, training, _CVAE_PAIRS[name] if architecture == "cvae" else None)

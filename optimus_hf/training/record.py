@@ -82,9 +82,9 @@ def _settings(trainer: Any) -> dict[str, Any]:
     settings = {name: getattr(args, name) for name in _SETTINGS + _BACKBONE_SETTINGS * bool(trainer.model._backbones())}
     if "lora" in (args.encoder_tuning, args.decoder_tuning):
         settings["lora_rank"] = args.lora_rank
-    has_kl = trainer.model.config.reads_latent and not trainer.model.config.deterministic
     for callback in trainer.callback_handler.callbacks:
-        if has_kl and isinstance(callback, BetaScheduleCallback):  # its own settings come before the arguments'
+        # The callback's own settings come before the arguments'.
+        if trainer.model.config._has_kl and isinstance(callback, BetaScheduleCallback):
             settings |= {
                 name: getattr(callback._settings, name) for name in ("beta_schedule", "beta_max", "kl_threshold")
             }

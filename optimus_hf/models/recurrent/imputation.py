@@ -14,27 +14,29 @@ BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 _FREE = -1
 
 
-def impute(model: Any, processor: Any, sentences: Sequence[str], rounds: int, beams: int) -> list[str]:
+def impute(model: Any, processor: Any, sentences: Sequence[str], words: Tensor, rounds: int, beams: int) -> list[str]:
     """Blanks start as the unknown word. Each round encodes the sentence, then searches with the known words forced."""
     tokenizer, config = processor.tokenizer, model.config
     rows = [torch.tensor([*_template(tokenizer, sentence), config.eos_token_id]) for sentence in sentences]
     template = torch.nn.utils.rnn.pad_sequence(rows, True, config.eos_token_id).to(model.device)
     mask = torch.nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], True).to(model.device)
-    forcing = _Forcing(template, [*_not_words(tokenizer), config.unk_token_id])
+    forcing = _Forcing(template, words)
     ids = template.masked_fill(template == _FREE, config.unk_token_id)
     for _ in range(rounds if config.use_latent else 1):
         options = {"num_beams": beams, "do_sample": False, "max_new_tokens": ids.shape[1]}
         written = model.generate(latents=model.encode(ids, mask).mean, logits_processor=[forcing], **options)
         ids = written[:, 1:].where(template == _FREE, template)
     # The known words come from the sentence itself, so that one outside the vocabulary survives.
-    words = (processor.decode([token]) for token in ids[template == _FREE].tolist())
-    return [BLANK.sub(lambda _: next(words), sentence) for sentence in sentences]
+    guesses = (processor.decode([token]) for token in ids[template == _FREE].tolist())
+    return [BLANK.sub(lambda _: next(guesses), sentence) for sentence in sentences]
 
 
-def _not_words(tokenizer: Any) -> list[int]:
-    """Special tokens, marks, and the pieces that continue a word: written twice, those have no space between them."""
+def guessable_words(model: Any, tokenizer: Any) -> Tensor:
+    """Which tokens may fill a blank. Written twice, a piece that continues a word has no space in the middle."""
     twice = tokenizer.batch_decode([[token, token] for token in range(len(tokenizer))], skip_special_tokens=True)
-    return [token for token, text in enumerate(twice) if len(text.split()) != 2 or not any(map(str.isalnum, text))]
+    words = torch.tensor([len(text.split()) == 2 and any(map(str.isalnum, text)) for text in twice])
+    words[model.config.unk_token_id] = False
+    return words.to(model.device)
 
 
 def _template(tokenizer: Any, sentence: str) -> list[int]:
@@ -54,11 +56,10 @@ def _template(tokenizer: Any, sentence: str) -> list[int]:
 class _Forcing(LogitsProcessor):
     """Allows only the template's token, at its own probability, or any word in a free place."""
 
-    def __init__(self, template: Tensor, never_guessed: list[int]) -> None:
-        self.template, self.never_guessed = template, never_guessed
+    def __init__(self, template: Tensor, words: Tensor) -> None:
+        self.template, self.words = template, words
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         wanted = self.template[:, input_ids.shape[1] - 1].repeat_interleave(len(scores) // len(self.template))[:, None]
         tokens = torch.arange(scores.shape[1], device=scores.device)
-        guessable = ~torch.isin(tokens, tokens.new_tensor(self.never_guessed))
-        return scores.masked_fill(~torch.where(wanted == _FREE, guessable, tokens == wanted), -torch.inf)
+        return scores.masked_fill(~torch.where(wanted == _FREE, self.words, tokens == wanted), -torch.inf)
