@@ -14,6 +14,7 @@ from ..evaluation.samples import MIN_SAMPLES, evaluate_samples
 from ..models.base import PRIORS, choose_prior
 from ..space import MAX_SAMPLES
 from .options import (
+    SOURCE_HELP,
     add_file_options,
     add_header_option,
     add_model_options,
@@ -26,7 +27,7 @@ from .result import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="held-out sentences: text, CSV, TSV or JSON Lines; or forms")
+    parser.add_argument("file", metavar="FILE", help=f"held-out sentences (or a CVAE's forms): {SOURCE_HELP}")
     parser.add_argument(
         "--samples", type=int, default=DEFAULT_SAMPLES, help="importance samples a sentence (default: %(default)s)"
     )

@@ -16,6 +16,7 @@ from ..space import LatentSpace
 logger = logging.getLogger(__name__)
 
 MODEL_HELP = f"a trained model: a folder or a Hub id (default: {DEFAULT_MODEL}, which is included)"
+SOURCE_HELP = "a text, CSV, TSV, JSON, Parquet or xlsx file; a folder or glob; - for standard input; or a Hub dataset"
 
 
 def add_model_options(parser: ArgumentParser, model_help: str = MODEL_HELP) -> None:
@@ -70,7 +71,7 @@ def read_options(args: Namespace) -> ReadOptions:
 
 def read_file(path: str, args: Namespace) -> list[Row]:
     if getattr(args, "header", None) is not None:
-        raise ValueError("--header applies to a CVAE's table of forms. A table of sentences always has a header.")
+        raise ValueError("--header applies to a CVAE's table of forms. Leave it out for sentences.")
     return read_rows(path, read_options(args))
 
 
@@ -79,6 +80,8 @@ def add_header_option(parser: ArgumentParser) -> None:
 
 
 def read_table_of_forms(path: str, args: Namespace, conditions: list[str] | None) -> FormTable:
+    if args.split or args.dataset_config:
+        raise ValueError("A table of forms is a file, not a Hub dataset. Leave out --split and --dataset-config.")
     if args.text_column or args.label_column:
         raise ValueError("A table of forms has no text or label column. Leave out --text-column and --label-column.")
     return read_forms(path, conditions, args.header, args.encoding)
@@ -94,20 +97,21 @@ def fitting_rows(
     if len(fitting) == len(rows):
         return rows
     first = next(row for row, length in zip(rows, lengths, strict=True) if length > limit)
+    within = f" of {first.source}" if rows[0].source != rows[-1].source else ""
     problem = (
         f"{source}: {len(rows) - len(fitting):,} row(s) too long for the limit of {limit} tokens, "
-        f"the first on line {first.line:,} ({first.text[:30]!r}…)."
+        f"the first on {first.unit} {first.line:,}{within} ({first.text[:30]!r}…)."
     )
     if drop_long and fitting:
         logger.warning(f"{problem} They are left out.")
         return fitting
     alternative = ", or pass --drop-long to leave them out" if drop_long is False and fitting else ""
-    raise ValueError(f"{problem} Split such rows into sentences{alternative}.")
+    raise ValueError(f"{problem} Split such rows into sentences with `optimus-hf split`{alternative}.")
 
 
 def add_text_options(parser: ArgumentParser, metavar: str = "TEXT", what: str = "sentences, each in quotes") -> None:
     parser.add_argument("text", nargs="*", metavar=metavar, help=what)
-    parser.add_argument("--file", help="read them from a text, CSV, TSV or JSON Lines file instead")
+    parser.add_argument("--file", help=f"read them instead from {SOURCE_HELP}")
     add_file_options(parser)
 
 
@@ -117,6 +121,8 @@ def open_space_and_text(args: Namespace) -> tuple[LatentSpace, list[str]]:
         raise ValueError("Give either sentences or --file.")
     if args.text:
         sentences = as_sentences(args.text)
+        if sentences == ["-"]:
+            raise ValueError("- is not a sentence. To read standard input, write --file before it.")
         if files := [text for text in sentences if os.path.splitext(text)[1] and os.path.isfile(text)]:
             raise ValueError(f"{files[0]} is a file, not a sentence. To read it, write --file before it.")
         return open_space(args), sentences

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from ..checks import check_integer
 from ..models.base import PRIORS
 from ..space import MAX_SAMPLES
+from .csv_output import add_output_options, output_path, printed_or_saved
 from .options import add_decoding_options, add_model_options, decoding_options, open_space
 from .result import Result
 
@@ -12,11 +13,12 @@ from .result import Result
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-n", type=int, default=10, help="how many sentences (default: 10)")
     parser.add_argument("--prior", choices=PRIORS, help="standard is N(0, I) (default: fitted, if there is one)")
+    add_output_options(parser)
     add_model_options(parser)
     add_decoding_options(parser)
 
 
 def run(args: Namespace) -> Result:
     check_integer("-n", args.n, 1, MAX_SAMPLES)
-    options = decoding_options(args)
-    return Result.of_sentences(open_space(args).sample(args.n, prior=args.prior, **options))
+    options, output = decoding_options(args), output_path(args)
+    return printed_or_saved(output, text=open_space(args).sample(args.n, prior=args.prior, **options))

@@ -7,10 +7,11 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from ..models.forms import TENSES, check_conditions, folded
-from .loading import read_lines
+from .lines import open_bytes, read_text, split_lines
+from .rows import FENCE
+from .shards import file_shard
 
 logger = logging.getLogger(__name__)
 
@@ -36,9 +37,10 @@ def read_forms(
     encoding: str | None = None,
 ) -> FormTable:
     """Forms in lower case. The columns are named by `conditions`, by a header or, if there are four, as the tenses."""
-    path = Path(path).expanduser()
-    lines = read_lines(path, encoding)
+    shard = file_shard(path)
     try:
+        with open_bytes(shard.path) as stream:
+            lines = list(split_lines(read_text(stream, encoding, str(shard))))
         names = check_conditions(TENSES if conditions is None else conditions)
         records = _below_title(list(_records(lines)), names)
         if records and not _lists(records[0][1], names) and _is_header(*records[0], header):
@@ -49,13 +51,13 @@ def read_forms(
         if not rows:
             raise ValueError("it holds no words. Give it one row of forms for each word.")
     except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    logger.info(f"{path}: {len(rows):,} row(s) of {', '.join(names)}, such as {', '.join(rows[0])}.")
+        raise ValueError(f"{shard}: {error}") from None
+    logger.info(f"{shard}: {len(rows):,} row(s) of {', '.join(names)}, such as {', '.join(rows[0])}.")
     return FormTable(names, rows)
 
 
 def _records(lines: list[str]) -> Iterator[Record]:
-    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t,;"')]
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(' \t,;"') and not FENCE.match(line)]
     if filled and filled[0][1].lstrip().startswith(("{", "[")):
         raise ValueError("JSON is not read as a table of forms. Save it as CSV, TSV, or text with spaces in between.")
     delimiter = next(

@@ -1,110 +1,105 @@
-"""CSV and TSV tables: finding the header, and the columns of text and labels."""
+"""A grid of cells, from a CSV or TSV file or a worksheet: finding its header, and the records under it."""
 
-import csv
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from .columns import are_phrases, choose_columns, headerless_columns, names_the_text, no_text_column
+from .rows import FENCE, MAX_RECORD, ReadOptions, Record
 
 logger = logging.getLogger(__name__)
 
-Record = tuple[int, str, str | None]  # line, text, label
+Cells = tuple[int, list[str]]  # with the line or row on which they start
 
-TEXT_NAMES = ("text", "sentence", "sentences")
-LABEL_NAMES = ("label", "labels")
+TITLE_ROWS = 20  # how far down the header may be
 
-_DELIMITERS = ",;\t|"
-_TITLE_LINES = 20  # how far down the header may be
-# A spreadsheet quotes a whole cell, and doubles the quotes inside it.
-_QUOTED_CELL = re.compile(r'(?<![^\t\n])"(?:[^"\t]|"")*+"(?![^\t\n])')
+_SAMPLE_ROWS = 1000
 
 
-def read_table(lines: list[str], delimiter: str, text_column: str | None, label_column: str | None) -> Iterator[Record]:
-    """The rows under the header. `delimiter` is the likeliest one; the header decides."""
-    first = next((index for index, line in enumerate(lines) if line.strip()), None)
-    if first is None:
+def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: str = "line") -> Iterator[Record]:
+    sample = sample_of(grid)
+    filled = [(line, trimmed(cells)) for line, cells in sample if not is_blank(cells)]
+    if not filled:
         return
-    # Without a header, the error below lists the cells of the first row.
-    start, delimiter = find_header(lines, delimiter + _DELIMITERS, text_column) or (first, delimiter)
-    if titles := sum(bool(line.strip(_DELIMITERS + " ")) for line in lines[:start]):
-        logger.warning(f"Skipped {titles} line(s) above the header, which is on line {start + 1}.")
-    lines = [line.rstrip(" ") for line in lines]  # the parser allows nothing after a closing quote
-    # Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have no quote out of place.
-    raw = delimiter == "\t" and '"' in _QUOTED_CELL.sub("", "\n".join(lines[start:]))
-    reader = csv.reader(
-        (line + "\n" for line in lines[start:]),
-        delimiter=delimiter,
-        quoting=csv.QUOTE_NONE if raw else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-        strict=True,
-    )
-    line = start + 1
-    try:
-        header = _trimmed(next(reader))
-        text_index, label_index = choose_columns(header, text_column, label_column)
-        line = start + reader.line_num + 1
-        for cells in reader:
-            if len(_trimmed(cells)) > len(header):
-                raise ValueError(
-                    f"line {line:,} has {len(_trimmed(cells))} cells, and the header has {len(header)}. "
-                    f"Put quotes around any text that holds {delimiter!r}."
-                )
-            if text_index and _trimmed(cells) and len(cells) < len(header):  # the text may have slid to the left
-                raise ValueError(
-                    f"line {line:,} has {len(cells)} cell(s), and the header has {len(header)}. Fill it in."
-                )
-            if delimiter == "\t" and start + reader.line_num > line:
-                logger.warning(f"Lines {line:,} to {start + reader.line_num:,} are in one pair of quotes: one row.")
-            cells += [""] * (len(header) - len(cells))
-            if _trimmed(cells) != header:  # files joined end to end repeat it
-                yield line, cells[text_index], None if label_index is None else cells[label_index]
-            line = start + reader.line_num + 1
-    except csv.Error as error:
-        raise ValueError(
-            f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
-        ) from None
+    rows = [cells for _, cells in filled]
+    start, header = find_header(rows, options), None
+    if start is None and not (options.text_column or options.label_column) and (found := headerless_columns(rows)):
+        (text, label), width, first = found, len(rows[0]), filled[0][0]
+        labelled = "" if label is None else f" and column {label + 1} as its label"
+        logger.warning(f"{name} has no header, so column {text + 1} is read as the text{labelled}.")
+    else:
+        if start is None and not _is_named_column(rows):
+            raise no_text_column(max(rows[:TITLE_ROWS], key=lambda cells: sum(map(bool, cells))), options)
+        line, header = filled[start or 0]
+        (text, label), width, first = choose_columns(header, options, name), len(header), line + 1
+        if start:
+            logger.warning(f"{name}: skipped {start} {unit}(s) above the header, which is on {unit} {line}.")
+
+    for line, cells in chain(sample, grid):
+        if line < first:
+            continue
+        if len(cells) != width or "```" in cells[0]:
+            cells = _fitted(cells, width, text, f"{unit} {line:,}")
+        if header is None or cells[text].lstrip("\ufeff") != header[text] or cells[1:] != header[1:]:
+            yield line, cells[text], None if label is None else cells[label]  # joined files repeat the header
 
 
-def choose_columns(names: Sequence[str], text_column: str | None, label_column: str | None) -> tuple[int, int | None]:
-    """The positions of the text column and the label column. Case and spaces around a name do not matter."""
-    listed = ", ".join(repr(name[:40]) for name in names[:20])
-    texts = _matches(names, [text_column] if text_column else TEXT_NAMES)
-    labels = _matches(names, [label_column] if label_column else LABEL_NAMES)
-    if len(texts) > 1:
-        raise ValueError(f"more than one of the columns {listed} could be the text. Name one with --text-column.")
-    if not texts:
-        raise ValueError(
-            f"no column is called {text_column or TEXT_NAMES[0]!r}; the columns are {listed}. Name one with "
-            "--text-column or, if these are not names, add a header."
-        )
-    if len(labels) > 1 or (label_column and not labels):
-        raise ValueError(f"which of the columns {listed} holds the labels is unclear. Name one with --label-column.")
-    return texts[0], labels[0] if labels else None
+def sample_of(grid: Iterator[Cells]) -> list[Cells]:
+    """Takes the first rows, by which the rest is understood."""
+    sample, size, filled = [], 0, 0
+    for line, cells in grid:
+        size += 8 * (len(cells) + 1) + sum(map(len, cells))
+        filled += not is_blank(cells)
+        if filled:
+            sample.append((line, cells))
+        if filled == _SAMPLE_ROWS or (filled and size > 4 * MAX_RECORD):
+            break
+    return sample
 
 
-def find_header(lines: Sequence[str], delimiters: str, text_column: str | None) -> tuple[int, str] | None:
-    """The index of the line that names the text column, and the first of `delimiters` that sets that name apart.
+def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
+    """The index of the row that names the text column.
 
-    Lines above it must be titles, with fewer cells. Otherwise it is a row whose value happens to be "text".
+    Rows above it must be titles, with fewer cells. Otherwise it is a row whose value happens to be "text".
     """
-    widest = dict.fromkeys(delimiters, 0)
-    for index, line in enumerate(lines[:_TITLE_LINES]):
-        for delimiter in widest:
-            cells = [cell.strip().strip('"') for cell in line.split(delimiter) if cell.strip()]
-            if _matches(cells, [text_column] if text_column else TEXT_NAMES):
-                return (index, delimiter) if widest[delimiter] < max(2, len(cells)) else None
-            widest[delimiter] = max(widest[delimiter], len(cells))
+    widest = 0
+    for index, row in enumerate(rows[:TITLE_ROWS]):
+        cells = [cell for cell in row if cell.strip()]
+        if names_the_text(cells, options):
+            return index if widest < max(2, len(cells)) else None
+        widest = max(widest, len(cells))
     return None
 
 
-def _matches(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    exact = [index for index, name in enumerate(names) if name in wanted]
-    folded = [name.strip().casefold() for name in wanted]
-    return exact or [index for index, name in enumerate(names) if name.strip().casefold() in folded]
+def is_blank(cells: list[str]) -> bool:
+    joined = "".join(cells)
+    return not joined.strip() or bool(FENCE.fullmatch(joined))
 
 
-def _trimmed(cells: list[str]) -> list[str]:
+def trimmed(cells: list[str]) -> list[str]:
     """Without the empty cells that spreadsheets leave at the end of a row."""
     end = len(cells)
     while end and not cells[end - 1].strip():
         end -= 1
     return cells[:end]
+
+
+def _is_named_column(rows: list[list[str]]) -> bool:
+    """One word, above a lone column of more than words."""
+    texts = [cells[0] for cells in rows]
+    one_word = [bool(re.fullmatch(r"[\w.-]*\w", text.strip())) for text in texts[:2]]
+    return max(map(len, rows)) == 1 and one_word == [True, False] and are_phrases(texts[1:])
+
+
+def _fitted(cells: list[str], width: int, text: int, place: str) -> list[str]:
+    if is_blank(cells):
+        return [""] * width
+    if (count := len(trimmed(cells))) > width:
+        raise ValueError(
+            f"{place} has {count} cells, and the table has {width} column(s). Give every column a name, and put "
+            "quotes around any text that holds the separator."
+        )
+    if text and len(cells) < width:  # the text may have slid to the left
+        raise ValueError(f"{place} has {len(cells)} cell(s), and the table has {width} columns. Fill it in.")
+    return cells[:width] + [""] * (width - len(cells))

@@ -1,0 +1,50 @@
+"""`--output F.csv`: results as a table that a spreadsheet opens without running any of it."""
+
+import csv
+import logging
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from .destinations import check_output_file
+from .result import Result
+
+logger = logging.getLogger(__name__)
+
+
+def add_output_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="F.csv", help="save the results as a table, instead of printing them")
+    parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
+
+
+def output_path(args: Namespace) -> Path | None:
+    """Checked before the work, which may be long."""
+    if args.output is None:
+        return None
+    path = Path(args.output).expanduser()
+    if path.suffix.lower() != ".csv":
+        raise ValueError(f"--output writes a CSV file, so its name must end in .csv; got {args.output!r}.")
+    check_output_file(path, args.overwrite)
+    return path
+
+
+def printed_or_saved(path: Path | None, **columns: list[str]) -> Result:
+    """The last column is the command's result. Any others are saved beside it."""
+    *_, sentences = columns.values()
+    if path is None:
+        return Result.of_sentences(sentences)
+    write_csv(path, columns)
+    logger.info(f"Saved {len(sentences):,} row(s) in {path}.")
+    return Result(sentences, [])
+
+
+def write_csv(path: Path, columns: dict[str, list[str]]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Excel needs the byte-order mark to read UTF-8. Where it splits at semicolons, the quotes keep a text whole.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        rows: list[Sequence[str]] = [list(columns), *zip(*columns.values(), strict=True)]
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_not_a_formula, row) for row in rows)
+
+
+def _not_a_formula(cell: str) -> str:
+    return "'" + cell if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")) else cell

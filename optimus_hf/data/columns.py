@@ -1,0 +1,88 @@
+"""Which column holds the text, and which the labels."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+from .rows import ReadOptions
+
+logger = logging.getLogger(__name__)
+
+Columns = tuple[int, int | None]  # the positions of the text and the label
+
+TEXT_NAMES = ("text", "sentence", "sentences")
+LABEL_NAMES = ("label", "labels")
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+
+
+def choose_columns(names: Sequence[str], options: ReadOptions, source: str | None = None) -> Columns:
+    """Case and spaces around a name do not matter, and a lone column needs no particular name."""
+    texts = _matches(names, [options.text_column] if options.text_column else TEXT_NAMES)
+    labels = _matches(names, [options.label_column] if options.label_column else LABEL_NAMES)
+    if len(texts) > 1:
+        raise ValueError(
+            f"more than one of the columns {listed(names)} could be the text. Name one with --text-column."
+        )
+    if not texts and (len(names) != 1 or labels or options.text_column):
+        raise no_text_column(names, options)
+    if len(labels) > 1 or (options.label_column and not labels):
+        raise ValueError(
+            f"which of the columns {listed(names)} holds the labels is unclear. Name one with --label-column."
+        )
+    text, label = texts[0] if texts else 0, labels[0] if labels else None
+    if source is not None:
+        labelled = "no column of labels" if label is None else f"the labels in {listed([names[label]])}"
+        logger.log(
+            logging.DEBUG if texts else logging.WARNING,
+            f"{source}: the text is in {listed([names[text]])}, with {labelled}. The columns: {listed(names)}.",
+        )
+    return text, label
+
+
+def names_the_text(cells: Sequence[str], options: ReadOptions) -> bool:
+    return bool(_matches(cells, [options.text_column] if options.text_column else TEXT_NAMES))
+
+
+def no_text_column(names: Sequence[str], options: ReadOptions) -> ValueError:
+    return ValueError(
+        f"no column is called {options.text_column or TEXT_NAMES[0]!r}; the columns are {listed(names) or 'none'}. "
+        "Name one with --text-column or, if these are not names, add a header that calls one 'text'."
+    )
+
+
+def headerless_columns(rows: Sequence[Sequence[str]]) -> Columns | None:
+    """The columns of a table whose first row is plainly data: sentences, alone or beside their labels."""
+    width = max(map(len, rows))
+    if width == 1:
+        return (0, None) if is_sentence(rows[0][0]) else None
+    pairs = [[cell.strip() for cell in row] for row in rows if len(row) == 2]
+    if width > 2 or len(rows[0]) < 2 or 2 * len(pairs) <= len(rows):
+        return None
+    for text, label in ((1, 0), (0, 1)):
+        texts, labels = [pair[text] for pair in pairs], [pair[label] for pair in pairs]
+        are_labels = all(len(cell.split()) <= 1 for cell in labels) and len(set(labels)) <= max(2, 0.8 * len(labels))
+        numbers = [bool(_NUMBER.fullmatch(cell)) for cell in labels]
+        first_is_data = numbers[0] or labels[0] in labels[1:] or (is_sentence(texts[0]) and not any(numbers))
+        if are_labels and first_is_data and not _NUMBER.fullmatch(texts[0]) and are_phrases(texts):
+            return text, label
+    return None
+
+
+def is_sentence(cell: str) -> bool:
+    """Whether it is too long or too punctuated to be a column's name."""
+    return len(cell.split()) >= 5 or cell.rstrip(" \"'”’)").endswith((".", "!", "?", "…", "。"))
+
+
+def are_phrases(cells: Sequence[str]) -> bool:
+    return 2 * sum(" " in cell.strip() or is_sentence(cell) for cell in cells) >= max(1, len(cells))
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:20]) + ", …" * (len(names) > 20)
+
+
+def _matches(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
+    exact = [index for index, name in enumerate(names) if name in wanted]
+    folded = [name.strip().casefold() for name in wanted]
+    return exact or [index for index, name in enumerate(names) if name.strip().casefold() in folded]

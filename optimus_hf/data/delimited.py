@@ -1,0 +1,111 @@
+"""The lines of a CSV or TSV file -> a grid of cells."""
+
+import csv
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from .columns import is_sentence, names_the_text
+from .rows import MAX_RECORD, ReadOptions
+from .tables import TITLE_ROWS, Cells, find_header
+
+logger = logging.getLogger(__name__)
+
+_DELIMITERS = ",;\t|"
+# A spreadsheet quotes a whole cell, and doubles the quotes inside it.
+_QUOTED_CELL = re.compile(r'(?<![^\t\n]) *+"(?:[^"\t]|"")*+" *+(?![^\t\n])')
+
+
+def read_cells(lines: Iterator[str], delimiter: str, name: str) -> Iterator[Cells]:
+    return _read_tsv(lines, name) if delimiter == "\t" else _parse(lines, 1, delimiter, quoted=True)
+
+
+def choose_delimiter(head: Sequence[str], likeliest: str, options: ReadOptions) -> str:
+    """The one that sets the text column's name apart in the header or, without such a header, the dialect's."""
+    if found := _named_header(head, likeliest + _DELIMITERS, options):
+        return found[1]
+    try:
+        return csv.Sniffer().sniff("\n".join(head[len(head) // 2 :][:TITLE_ROWS])[:4000], likeliest + ";\t|").delimiter
+    except csv.Error:  # one column
+        return likeliest
+
+
+def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
+    """Whether these lines, from a file whose name does not say, are a header and its rows."""
+    if found := _named_header(head, _DELIMITERS, options):
+        start, delimiter = found
+    elif names := re.fullmatch(r"\w+([,;])\w[\w,;]*", head[0].strip()):
+        return len(head) > 1 and all(names[1] in line for line in head)
+    else:
+        return False
+    header, rows = head[start], head[start + 1 :]
+    if delimiter not in header or is_sentence(re.sub(r"\s*[,;\t|]\s*", ",", header)):
+        return False
+    return (start == 0 and " " not in header.strip()) or 2 * sum(delimiter in row for row in rows) > len(rows)
+
+
+def _named_header(head: Sequence[str], delimiters: str, options: ReadOptions) -> tuple[int, str] | None:
+    found = []
+    for delimiter in dict.fromkeys(delimiters):
+        rows = [[cell.strip().strip('"') for cell in line.split(delimiter)] for line in head[:TITLE_ROWS]]
+        if any(names_the_text(cells, options) for cells in rows) and (index := find_header(rows, options)) is not None:
+            found.append((index, delimiter))
+    return min(found, key=lambda pair: pair[0], default=None)
+
+
+def _read_tsv(lines: Iterator[str], name: str) -> Iterator[Cells]:
+    """Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have none out of place."""
+    first, quoted, unquoted_any, joined_any = 1, True, False, False
+    for window in _windows(lines):
+        text = "\n".join(window)
+        if quoted and '"' in text:
+            cells = _QUOTED_CELL.findall(text)
+            quoted = sum(cell.count('"') for cell in cells) == text.count('"')
+            if not quoted and (unquoted_any or any('""' in cell.strip()[1:-1] for cell in cells)):
+                logger.warning(
+                    f"{name}: some cells are quoted as by a spreadsheet, but other quotes are out of place, so from "
+                    f"line {first:,} on every quote is kept as text. If that is wrong, save it as CSV."
+                )
+            if quoted and not joined_any and (cell := next((cell for cell in cells if "\n" in cell), None)):
+                joined_any, line = True, first + text.count("\n", 0, text.index(cell))
+                last = line + cell.count("\n")
+                logger.warning(f"{name}: lines {line:,} to {last:,} are in one pair of quotes, so they are one row.")
+            unquoted_any = True
+        yield from _parse(window, first, "\t", quoted)
+        first += len(window)
+
+
+def _windows(lines: Iterator[str]) -> Iterator[list[str]]:
+    """Runs of lines that are long enough to judge their quoting by, and do not end inside a quoted cell."""
+    window, size, quotes = [], 0, 0
+    for line in lines:
+        window.append(line)
+        size += len(line) + 1
+        quotes += line.count('"')
+        if size > MAX_RECORD * (1 + quotes % 2):
+            yield window
+            window, size, quotes = [], 0, 0
+    yield window
+
+
+def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> Iterator[Cells]:
+    def limited() -> Iterator[str]:
+        nonlocal size
+        for text in lines:
+            size += len(text) + 1
+            if size > MAX_RECORD + 1:
+                raise csv.Error("it is longer than the limit of 1 MB for one record")
+            yield text.rstrip(" ") + "\n"  # the parser allows nothing after a closing quote
+
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = csv.reader(limited(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    line, size = first, 0
+    try:
+        for cells in reader:
+            yield line, cells
+            line, size = first + reader.line_num, 0
+    except csv.Error as error:
+        raise ValueError(
+            f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
+        ) from None

@@ -1,0 +1,51 @@
+"""What every format's reader is told, what it hands back, and the limits that it keeps to."""
+
+import re
+from dataclasses import dataclass
+
+Record = tuple[int, str, str | None]  # the line or row, and its text and label as the file has them
+
+MAX_RECORD = 1_000_000
+FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)  # around text that was pasted from Markdown
+FORMATS = "Save it as text with one sentence a line, CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
+
+_MAX_EXPANSION = 100  # real text is packed less than tenfold
+_ALWAYS_UNPACKED = 4_000_000
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    text_column: str | None = None
+    label_column: str | None = None
+    encoding: str | None = None
+    split: str | None = None  # this and the next choose within a Hub dataset
+    dataset_config: str | None = None
+    documents: bool = False  # keep the line breaks inside a record, and expect paragraphs
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    text: str
+    label: str | None = None
+    source: str = ""
+    unit: str = "line"  # "row" in a format that has no lines
+
+    @property
+    def place(self) -> str:
+        return f"{self.source}, {self.unit} {self.line:,}".removeprefix(", ")
+
+
+def too_long(place: str) -> ValueError:
+    return ValueError(f"{place} is longer than the limit of 1 MB for one record. Break it into lines or rows.")
+
+
+def check_expansion(packed: int, unpacked: int, remedy: str) -> None:
+    if unpacked > _MAX_EXPANSION * packed + _ALWAYS_UNPACKED:
+        raise ValueError(f"it unpacks to over {_MAX_EXPANSION} times its size, as ordinary text never does. {remedy}")
+
+
+def printable(text: str) -> str:
+    """With the characters that a terminal would obey written as escapes."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)

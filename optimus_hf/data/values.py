@@ -1,0 +1,41 @@
+"""Typed values, as JSON, Parquet, worksheets and datasets hold them -> text."""
+
+import json
+import math
+from collections.abc import Sequence
+from datetime import datetime, time
+from typing import Any
+
+from .rows import Record
+
+
+def record_of(unit: str, number: int, text: Any, label: Any, classes: Sequence[str] | None = None) -> Record:
+    """`classes` are the names that a dataset gives to its labels 0, 1, ...; there, -1 stands for no label."""
+    if isinstance(text, list | dict):
+        raise ValueError(
+            f"on {unit} {number:,} the text is a {type(text).__name__}. Make it a string, or name another "
+            "--text-column."
+        )
+    if classes and isinstance(label, int) and label < len(classes):
+        label = classes[label] if label >= 0 else None
+    try:
+        return number, as_text(text), as_text(label)
+    except UnicodeDecodeError:
+        raise ValueError(f"{unit} {number:,} holds bytes that are not UTF-8. Name another --text-column.") from None
+
+
+def as_text(value: Any) -> str:
+    """As a CSV file of the same table would have it. A missing value is empty."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.15g}"
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, datetime) and value.time() == time():
+        return str(value.date())
+    return str(value)
