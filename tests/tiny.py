@@ -15,7 +15,7 @@ SENTENCES = [
     " ".join(text.split()[: 2 + index % 7]) + " and " * (index % 5 == 0) + "rests" * (index % 5 == 0)
     for index, text in enumerate(CORPUS[::83])
 ]
-ENCODERS = ["bert", "roberta", "xlm-roberta", "distilbert"]
+ENCODERS = ["bert", "roberta", "xlm-roberta", "distilbert", "xlnet"]
 DECODERS = ["gpt2", "llama", "gpt_neox"]
 INJECTIONS = ["both", "memory", "embedding"]
 POSITIONS = 40
@@ -38,6 +38,10 @@ def _tokenizer(family):
         return transformers.BertTokenizer(vocab={token: index for index, token in enumerate(tokens)})
     if family in ("roberta", "xlm-roberta"):
         return transformers.RobertaTokenizer(**_byte_pairs(["<s>", "<pad>", "</s>", "<unk>", "<mask>"]))
+    if family == "xlnet":
+        words = sorted({"▁" + word for text in CORPUS for word in text.rstrip(".").split()})
+        pieces = ["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "▁", ".", *words]
+        return transformers.XLNetTokenizer(vocab=[(piece, -1.0) for piece in pieces])
     if family == "llama":  # distinct start and end tokens, where GPT-2 has one for both
         return transformers.GPT2Tokenizer(
             **_byte_pairs(["<|endoftext|>", "<s>", "</s>"]), bos_token="<s>", eos_token="</s>"
@@ -56,7 +60,10 @@ def save_backbone(family, folder, hidden_size=32, positions=POSITIONS):
         "initializer_range": 0.1,
         **{name: getattr(tokenizer, name) for name in ("bos_token_id", "eos_token_id", "pad_token_id")},
     }
-    if family != "gpt2":
+    if family == "xlnet":
+        del settings["max_position_embeddings"]
+        settings |= {"d_inner": 2 * hidden_size, "d_head": hidden_size // 4}
+    elif family != "gpt2":
         settings["hidden_dim" if family == "distilbert" else "intermediate_size"] = 2 * hidden_size
     if family == "llama":
         settings["num_key_value_heads"] = 2

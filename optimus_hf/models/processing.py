@@ -25,6 +25,7 @@ class TextVAEProcessor(ProcessorMixin):
     """Base class. A subclass sets `tokenizer` and `max_length`. By default the encoder reads the decoder's tokens."""
 
     max_length: int
+    encoder_padding_side = "right"
     _tokenizer_folders: tuple[str, ...] = ("",)
 
     @classmethod
@@ -50,7 +51,7 @@ class TextVAEProcessor(ProcessorMixin):
     def __call__(
         self, text: str | Iterable[str], return_tensors: str | None = None, padding: bool | str = True
     ) -> BatchEncoding:
-        """A batch, padded on the right, for `model(**batch)` and `model.encode(**batch)`.
+        """A batch for `model(**batch)` and `model.encode(**batch)`, padded on the right but for an XLNet encoder.
 
         One string makes a batch of one. An empty or overlong sentence raises a `ValueError`.
         """
@@ -62,8 +63,10 @@ class TextVAEProcessor(ProcessorMixin):
         encoder_ids, decoder_ids = self._tokenize(sentences)
         check_lengths(sentences, self._lengths(sentences, encoder_ids, decoder_ids), self.max_length)
 
-        def pad(rows: list[list[int]], value: int) -> list[list[int]]:
+        def pad(rows: list[list[int]], value: int, side: str = "right") -> list[list[int]]:
             width = max(map(len, rows)) if padding else 0
+            if side == "left":
+                return [[value] * (width - len(row)) + row for row in rows]
             return [row + [value] * (width - len(row)) for row in rows]
 
         # Padding is known by position and never by id, because the padding token may also be the end token.
@@ -71,8 +74,8 @@ class TextVAEProcessor(ProcessorMixin):
             "input_ids": pad(decoder_ids, self.tokenizer.pad_token_id),
             "attention_mask": pad([[1] * len(row) for row in decoder_ids], 0),
             "labels": pad(decoder_ids, -100),
-            "encoder_input_ids": pad(encoder_ids, self._encoder_padding),
-            "encoder_attention_mask": pad([[1] * len(row) for row in encoder_ids], 0),
+            "encoder_input_ids": pad(encoder_ids, self._encoder_padding, self.encoder_padding_side),
+            "encoder_attention_mask": pad([[1] * len(row) for row in encoder_ids], 0, self.encoder_padding_side),
         }
         return BatchEncoding(batch, tensor_type=return_tensors)
 

@@ -14,7 +14,7 @@ def test_text_survives_the_round_trip(build, decoder, added):
     assert processor.batch_decode(ids, skip_special_tokens=True) == texts
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", [name for name in ENCODERS if name != "xlnet"])  # whose layout has its own test
 def test_special_tokens_come_from_the_encoders_tokenizer(build, encoder):
     _, processor = build(encoder)
     tokenizer = processor.encoder_tokenizer

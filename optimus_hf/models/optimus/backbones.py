@@ -1,6 +1,7 @@
 """The supported backbones: what differs between their families, and how their tokenizers are prepared."""
 
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,8 @@ class Family:
     dropouts: tuple[str, ...]  # the configuration's dropout fields
     has_pooler: bool = False
     positions_follow_padding_id: bool = False  # RoBERTa numbers positions from pad_token_id + 1
+    summary_last: bool = False  # the summary token ends the sentence, and padding goes on the left
+    unused_weights: tuple[str, ...] = ()  # those that encoding one sentence never reads
 
 
 _BERT_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
@@ -30,6 +33,8 @@ ENCODERS = {
     "roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
     "xlm-roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
     "distilbert": Family(("dropout", "attention_dropout")),
+    # mask_emb starts the query stream of pretraining. The other two are read only with token types.
+    "xlnet": Family(("dropout",), summary_last=True, unused_weights=("mask_emb", "seg_embed", "r_s_bias")),
 }
 # A decoder belongs here only if its layers call transformers' attention interface: others would ignore the memory.
 DECODERS = {
@@ -49,7 +54,11 @@ def check_supported(role: str, model_type: Any) -> None:
 
 def load_config(role: str, source: str | os.PathLike[str]) -> PreTrainedConfig:
     check_supported(role, read_model_type(source))
-    return AutoConfig.from_pretrained(source)
+    config = AutoConfig.from_pretrained(source)
+    if config.model_type == "xlnet":
+        # Each sentence stands alone: no states are cached, and bi_data would reverse the positions of half a batch.
+        config.update({"use_mems_eval": False, "use_mems_train": False, "bi_data": False})
+    return config
 
 
 def load_model(
@@ -93,8 +102,19 @@ def pooler_options(config: PreTrainedConfig, pooling: str | None) -> dict[str, b
     return {"add_pooling_layer": pooling == "pooler"} if ENCODERS[config.model_type].has_pooler else {}
 
 
+def retire_unused_weights(encoder: PreTrainedModel) -> None:
+    """A parameter that gets no gradient would crash distributed training. As a buffer it is still saved and loaded."""
+    for module in encoder.modules():
+        for name, weight in list(module.named_parameters(recurse=False)):
+            if name in ENCODERS[encoder.config.model_type].unused_weights:
+                delattr(module, name)
+                module.register_buffer(name, weight.detach())
+
+
 def encoder_positions(config: PreTrainedConfig) -> int:
     """How many tokens an encoder can read."""
+    if config.max_position_embeddings < 0:  # relative positions have no limit
+        return sys.maxsize
     reserved = config.pad_token_id + 1 if ENCODERS[config.model_type].positions_follow_padding_id else 0
     return config.max_position_embeddings - reserved
 

@@ -9,7 +9,7 @@ from ..configuration import TextVAEConfig
 from .backbones import ENCODERS, check_supported
 
 INJECTIONS = ("both", "memory", "embedding")
-POOLINGS = ("pooler", "mean")
+POOLINGS = ("pooler", "mean", "summary")
 
 
 class OptimusConfig(TextVAEConfig):
@@ -21,7 +21,8 @@ class OptimusConfig(TextVAEConfig):
         encoder, decoder: the backbones' configurations, as objects or dicts.
         injection: how the decoder reads z. `"memory"` gives every layer extra positions to attend to, `"embedding"`
             adds a projection of z to every token, and `"both"` does both.
-        pooling: `"pooler"` or `"mean"` over tokens. The default is the pooler, if the encoder has one.
+        pooling: `"pooler"`, `"mean"` over tokens, or the state of XLNet's `"summary"` token. The default is the pooler
+            or the summary token, if the encoder has one.
         memory_slots: how many extra positions each layer gets.
         shared_key_value: whether a slot's key is also its value. The default is true for one slot only.
         position_offset: the position of the start token, 0 or 1. The default is 1 with the paper's memory, else 0.
@@ -54,9 +55,10 @@ class OptimusConfig(TextVAEConfig):
         check_positive("injection_initializer_range", self.injection_initializer_range)
         super().__post_init__(**kwargs)
 
-        has_pooler = ENCODERS[self.encoder.model_type].has_pooler
+        family = ENCODERS[self.encoder.model_type]
+        own_pooling = "pooler" if family.has_pooler else "summary" if family.summary_last else "mean"
         if self.pooling is None:
-            self.pooling = "pooler" if has_pooler else "mean"
+            self.pooling = own_pooling
         if self.shared_key_value is None:
             self.shared_key_value = self.memory_slots == 1
         if self.position_offset is None:
@@ -64,8 +66,10 @@ class OptimusConfig(TextVAEConfig):
         check_choice("pooling", self.pooling, POOLINGS)
         check_flag("shared_key_value", self.shared_key_value)
         check_integer("position_offset", self.position_offset, 0, 1)
-        if self.pooling == "pooler" and not has_pooler:
-            raise ValueError(f"A {self.encoder.model_type} encoder has no pooler. Set pooling to 'mean'.")
+        if self.pooling not in (own_pooling, "mean"):
+            part = "pooler" if self.pooling == "pooler" else "summary token at the end"
+            choices = " or ".join(map(repr, dict.fromkeys((own_pooling, "mean"))))
+            raise ValueError(f"A {self.encoder.model_type} encoder has no {part}. Set pooling to {choices}.")
 
     def backbone_source(self, role: str) -> dict[str, Any]:
         """The entry of `backbones` for a role. A model in format 1 has only the name."""

@@ -1,6 +1,7 @@
 """Optimus: a stock encoder, a Gaussian latent, and a stock causal decoder that reads it."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from transformers import initialization as init
 
 from ...checks import check_number
 from ...kernels.linear import fast_linears
+from ...kernels.recompute import recomputing
 from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import token_losses
 from ...latent.posterior import DiagonalGaussian
@@ -47,6 +49,7 @@ class OptimusForVAE(TextVAE):
         self.encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
         self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
         config.encoder, config.decoder = self.encoder.config, self.decoder.config
+        backbones.retire_unused_weights(self.encoder)
         self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.latent_size, config)
         # A module that is never used would crash distributed training, so none is built.
         self.to_memory = LatentMemory(config) if config.uses_memory else None
@@ -149,18 +152,32 @@ class OptimusForVAE(TextVAE):
     def get_input_embeddings(self) -> nn.Module:
         return self.decoder.get_input_embeddings()
 
+    def get_output_embeddings(self) -> nn.Module:
+        """FSDP finds through this that the two are tied, and keeps them together."""
+        return self.decoder.get_output_embeddings()
+
     def encode(
         self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None = None, **_: Any
     ) -> DiagonalGaussian:
         """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
         mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask
-        with fast_linears(self.encoder):
+        with fast_linears(self.encoder), self._encoder_checkpointing():
             encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
         if self.config.pooling == "pooler":
             return self.posterior_head(encoded.pooler_output)
+        if self.config.pooling == "summary":
+            last = mask.long().cumsum(1).argmax(1)  # the last real token, whichever side the padding is on
+            return self.posterior_head(encoded.last_hidden_state.take_along_dim(last[:, None, None], 1)[:, 0])
         total = (encoded.last_hidden_state.float() * mask[..., None]).sum(1)
         return self.posterior_head(total / mask.sum(1, keepdim=True))
+
+    def _encoder_checkpointing(self) -> AbstractContextManager[Any]:
+        """transformers' switch for gradient checkpointing passes over XLNet, which then follows the decoder."""
+        if not self.training or self.encoder.supports_gradient_checkpointing:
+            return nullcontext()
+        switched_on = any(getattr(module, "gradient_checkpointing", False) for module in self.decoder.modules())
+        return recomputing(self.encoder, lambda: None) if switched_on else nullcontext()
 
     def forward(
         self,

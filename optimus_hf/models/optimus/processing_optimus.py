@@ -4,7 +4,7 @@ import os
 
 from transformers import PreTrainedTokenizerBase
 
-from ...checks import check_integer
+from ...checks import check_choice, check_integer
 from ..processing import MAX_LENGTH, TOKENIZER_OPTIONS, TextVAEProcessor
 from . import backbones
 
@@ -16,6 +16,8 @@ class OptimusProcessor(TextVAEProcessor):
         tokenizer: the decoder's. `Trainer` and `batch_decode` find it by this name.
         encoder_tokenizer: the encoder's.
         max_length: the most tokens a sentence may have under either tokenizer, special tokens included.
+        encoder_padding_side: `"left"` for XLNet. The tokenizer's own setting is ignored, since left padding would
+            change the codes of an encoder with absolute positions.
     """
 
     _tokenizer_folders = ("", "encoder_tokenizer/")
@@ -25,9 +27,13 @@ class OptimusProcessor(TextVAEProcessor):
         tokenizer: PreTrainedTokenizerBase,
         encoder_tokenizer: PreTrainedTokenizerBase,
         max_length: int = MAX_LENGTH,
+        encoder_padding_side: str = "right",
     ) -> None:
         check_integer("max_length", max_length, 3)
+        check_choice("encoder_padding_side", encoder_padding_side, ("right", "left"))
         self.max_length = max_length
+        if encoder_padding_side == "left":  # what is set here is saved, and the default stays out of the file
+            self.encoder_padding_side = encoder_padding_side
         super().__init__(tokenizer, encoder_tokenizer)
 
     @classmethod
@@ -43,14 +49,16 @@ class OptimusProcessor(TextVAEProcessor):
 
         `max_length` defaults to what both backbones can read, and to 512 at most.
         """
+        encoder_config = backbones.load_config("encoder", encoder)
         limit = min(
-            backbones.encoder_positions(backbones.load_config("encoder", encoder)),
+            backbones.encoder_positions(encoder_config),
             backbones.load_config("decoder", decoder).max_position_embeddings,
         )
         max_length = min(limit, MAX_LENGTH) if max_length is None else max_length
         check_integer("max_length", max_length, 3, limit)
         tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
-        return cls(tokenizer, backbones.load_tokenizer(encoder), max_length)
+        left = {"encoder_padding_side": "left"} if backbones.ENCODERS[encoder_config.model_type].summary_last else {}
+        return cls(tokenizer, backbones.load_tokenizer(encoder), max_length, **left)
 
     @property
     def _encoder_padding(self) -> int:
