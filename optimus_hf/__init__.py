@@ -23,6 +23,7 @@ from .models.configuration import TextVAEConfig
 from .space import LatentSpace
 
 if TYPE_CHECKING:
+    from .data.streams import load_sentences
     from .demo.server import launch_demo
     from .evaluation.forms import evaluate_forms
     from .evaluation.prior_fitting import fit_prior
@@ -64,6 +65,7 @@ __all__ = [
     "get_recipe",
     "interpolate",
     "launch_demo",
+    "load_sentences",
     "plot_kl_per_dimension",
     "plot_latent_map",
     "plot_posterior_means",
@@ -82,6 +84,7 @@ _LAZY = {
     "fit_prior": ".evaluation.prior_fitting",
     "get_recipe": ".training.recipes",
     "launch_demo": ".demo.server",
+    "load_sentences": ".data.streams",
     "plot_kl_per_dimension": ".plots.dimensions",
     "plot_latent_map": ".plots.latent_map",
     "plot_posterior_means": ".plots.posterior_means",

@@ -18,6 +18,7 @@ from ..kernels.heap import small_kernel_caches
 
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
+    "split": "turn documents or paragraphs into files of sentences",
     "evaluate": "measure a model on held-out sentences",
     "preview": "show what would be read from a file, a folder or a dataset",
     "encode": "turn sentences into latent vectors",
@@ -78,7 +79,16 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def _messages() -> Iterator[None]:
     """Show this package's notices on standard error, without transformers' bars for reading and writing weights."""
     logger, handler = logging.getLogger("optimus_hf"), logging.StreamHandler(sys.stderr)
-    level = logger.level
+    level, said = logger.level, set()
+
+    def is_news(record: logging.LogRecord) -> bool:
+        """A stream is read several times, and by every process."""
+        message = record.getMessage()
+        new = message not in said and os.environ.get("RANK", "0") == "0"
+        said.add(message)
+        return new
+
+    handler.addFilter(is_news)
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     hook = set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **{**kwargs, "disable": True}))

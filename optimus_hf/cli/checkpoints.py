@@ -8,12 +8,14 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from ..training.last_checkpoint import was_being_saved
+
 
 def find_checkpoints(folder: Path) -> list[Path]:
     """The Trainer's checkpoints. Any other folder named like one is refused, since the Trainer might delete it."""
     found = sorted(path for path in folder.glob("checkpoint-*") if path.is_dir() and any(path.iterdir()))
     for path in found:
-        if not re.fullmatch(r"checkpoint-\d+", path.name) or not (path / "config.json").is_file():
+        if not re.fullmatch(r"checkpoint-\d+", path.name) or not was_being_saved(path):
             raise ValueError(f"{path} is not from a training run, and could be deleted as an old checkpoint. Move it.")
     return found
 

@@ -39,6 +39,12 @@ def check_model_folder(folder: Path, overwrite: bool, alternative: str = "") -> 
         )
 
 
+def check_empty_folder(folder: Path) -> None:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} already exists, and is not an empty folder. Choose another name.")
+    _check_writable(folder)
+
+
 def check_output_file(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Pass the name of a file.")

@@ -3,18 +3,20 @@
 import logging
 import math
 from argparse import Namespace
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from transformers import set_seed
 
 from ..checks import check_integer
-from ..data.collator import all_texts
+from ..data.collator import all_texts, some_texts
 from ..evaluation.estimates import finite
 from ..models.card import write_card
 from ..models.hub import push
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
+from ..training.last_checkpoint import last_whole_checkpoint
 from ..training.monitor import kept_step
 from ..training.record import training_figures
 from ..training.trainer import VAETrainer
@@ -22,7 +24,7 @@ from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoint
 from .destinations import check_model_folder, copy_model_files, staged
 from .options import flag_of
 from .result import Result
-from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, open_model
+from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, StreamedFiles, open_model
 from .train_options import (
     add_arguments,
     chosen_architecture,
@@ -44,37 +46,47 @@ _SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu", "eval_conv
 def run(args: Namespace) -> Result | None:
     architecture = chosen_architecture(args)
     recipe = chosen_recipe(args, architecture)
-    files = FormFiles(args, recipe) if architecture == "cvae" else SentenceFiles(args)
+    sentences = StreamedFiles if args.streaming else SentenceFiles
+    files = FormFiles(args, recipe) if architecture == "cvae" else sentences(args)
     if args.file is None:
         recipe.training["max_steps"] = BUILT_IN_STEPS[architecture]
     arguments = training_arguments(args, recipe, architecture, files.size)
     folder = Path(arguments.output_dir)
+    if args.resume:
+        found = arguments.resume_from_checkpoint = last_whole_checkpoint(arguments)
     replacement = ReplaceCheckpoints(_check_destination(folder, args, arguments.resume_from_checkpoint))
+    if args.resume:
+        logger.info(
+            f"Resuming from {found}." if found else f"{folder} has no whole checkpoint, so the run starts anew."
+        )
 
     set_seed(arguments.seed)
     model, processor = open_model(args, architecture, recipe, arguments, files)
     if args.max_length is not None:
         check_integer("--max-length", args.max_length, 3, processor.max_length)
     dataset, held_out = files.datasets(processor)
-    _announce(len(dataset), files.unit, args, arguments, model.config)
+    _announce(None if args.streaming else len(dataset), files.unit, args, arguments, model.config)
     try:
         trainer = VAETrainer(model, arguments, train_dataset=dataset, eval_dataset=held_out, processing_class=processor)
     except RuntimeError as error:  # how transformers reports a logger that is not installed
         raise ValueError(str(error).strip()) from error
     space = LatentSpace(model, processor, quiet=True)
-    probe = all_texts(dataset[:: math.ceil(len(dataset) / 32)])
+    probe = some_texts(dataset, 32, 0) if args.streaming else all_texts(dataset[:: math.ceil(len(dataset) / 32)])
+    if not probe:
+        raise ValueError(f"Every row of {args.file} is too long. Run `optimus-hf split` on it.")
     loss_before = _token_loss(space, probe)
 
     trainer.add_callback(replacement)
     metrics = trainer.train(resume_from_checkpoint=arguments.resume_from_checkpoint).metrics
-    _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
+    if trainer._runs_on_text:
+        _check_outcome(loss_before, _token_loss(space, probe), len(processor.tokenizer))
     metrics = {"steps": trainer.state.global_step, **metrics, **training_figures(arguments, trainer.state)}
     if arguments.load_best_model_at_end:
         metrics["best_step"] = kept_step(arguments, trainer.state)
     model.config.training_run["data"] = "the built-in grammar" if args.file is None else Path(args.file).name
     if held_out is not None:
         metrics.update({name: finite(value) for name, value in trainer.evaluate().items()})
-    with staged(folder) as staging:
+    with staged(folder) if arguments.should_save else nullcontext(folder) as staging:
         trainer.save_model(str(staging), _internal_call=True)  # on every process: a sharded model is gathered
     trainer.save_state()
     if not arguments.should_save:
@@ -91,7 +103,7 @@ def run(args: Namespace) -> Result | None:
         lines[0] += f" It ended at {', '.join(terms)} (losses and KL in nats per sentence)."
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
-    if args.file is None:
+    if args.file is None and trainer._runs_on_text:
         metrics["interpolation"] = LatentSpace(model, processor).interpolate(*PATH_ENDS)
         lines += [f'From "{PATH_ENDS[0]}" to "{PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)
@@ -121,21 +133,23 @@ def _check_destination(folder: Path, args: Namespace, resume: str | None) -> lis
     checkpoints = find_checkpoints(folder)
     if resume and Path(resume).resolve().parent == folder.resolve():
         return []
-    check_model_folder(folder, args.overwrite, ", continue with --resume-from-checkpoint" if checkpoints else "")
+    check_model_folder(folder, args.overwrite, ", continue with --resume" if checkpoints and not args.resume else "")
     if args.model and Path(args.model).resolve() in map(Path.resolve, checkpoints):
         raise ValueError(f"--overwrite would delete {args.model}, which this run starts from. Choose another folder.")
     return checkpoints
 
 
-def _announce(sentences: int, unit: str, args: Namespace, arguments: VAETrainingArguments, config: Any) -> None:
+def _announce(sentences: int | None, unit: str, args: Namespace, arguments: VAETrainingArguments, config: Any) -> None:
     objective = (
         f": {arguments.beta_schedule} beta up to {arguments.beta_max:g}, KL threshold {arguments.kl_threshold:g}"
     )
     has_kl = config._has_kl
-    logger.info(f"Training on {sentences:,} {unit} with the {args.recipe} recipe{objective if has_kl else ''}.")
+    amount = "a stream of" if sentences is None else f"{sentences:,}"
+    processes = f" on {arguments.world_size} processes" * (arguments.world_size > 1)
+    logger.info(f"Training on {amount} {unit}{processes} with the {args.recipe} recipe{objective if has_kl else ''}.")
     if not has_kl and (idle := [name for name in given_training_flags(args) if name.startswith(("beta_", "kl_"))]):
         logger.warning(f"This model has no KL term, so these have no effect: {', '.join(map(flag_of, idle))}.")
-    if 0 < (seen := arguments.max_steps * step_size(arguments)) < sentences:
+    if 0 < (seen := arguments.max_steps * step_size(arguments)) < (sentences or 0):
         logger.info(
             f"{arguments.max_steps:,} steps read {seen:,} of them, chosen at random. "
             "For a better model, pass --num-train-epochs 1 or more."

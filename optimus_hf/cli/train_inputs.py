@@ -3,17 +3,23 @@
 import logging
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 from ..checkpoints.loading import load_pretrained
+from ..data.collator import some_texts
 from ..data.grammar import Factors, all_factors
 from ..data.loading import Row
+from ..data.streams import sentence_stream
 from ..models.auto import LstmProcessor, LstmVAE, OptimusForVAE, OptimusProcessor, Seq2SeqCVAE, Seq2SeqCVAEProcessor
 from ..models.optimus.backbones import load_tokenizer
 from ..models.sources import locate, read_settings
 from ..training.arguments import VAETrainingArguments
 from ..training.recipes import Recipe
-from .options import fitting_rows, read_file, read_table_of_forms
+from .options import fitting_rows, read_file, read_options, read_table_of_forms
+from .train_options import given_training_flags
 
 logger = logging.getLogger(__name__)
 
@@ -22,6 +28,9 @@ PATH_ENDS = (
     Factors("girl", "singular", "sing", "past", "in the garden").text,
     Factors("sailor", "plural", "sleep", "future", "on the beach").text,
 )
+_SHUFFLED_ROWS = 10_000
+_VOCABULARY_ROWS = 100_000
+_HOPELESS_ROWS = 1000
 
 
 class SentenceFiles:
@@ -48,14 +57,67 @@ class SentenceFiles:
         return training, None if self.held_out is None else fitting(self.held_out, args.eval_file)
 
 
+class StreamedFiles:
+    unit, size = "sentences", None
+
+    def __init__(self, args: Namespace) -> None:
+        if args.file is None:
+            raise ValueError("--streaming needs a FILE: a file, a folder, a glob or a Hub id.")
+        self.args, self.options = args, read_options(args)
+        self.stream = sentence_stream(args.file, self.options)
+        if not any(islice(self.stream, 1)):
+            raise ValueError(f"{args.file} holds no sentences. Give it one sentence for each line or row.")
+        self.held_out = None if args.eval_file is None else read_file(args.eval_file, args)
+
+    @property
+    def texts(self) -> list[str]:
+        logger.info(f"The vocabulary comes from the first {_VOCABULARY_ROWS:,} rows or so. --tokenizer gives another.")
+        return some_texts(self._shuffled(self.stream), _VOCABULARY_ROWS, 0)
+
+    def datasets(self, processor: Any) -> tuple[Any, list[Any] | None]:
+        args = self.args
+        keep = partial(_short_enough, processor, args.max_length or processor.max_length)
+        stream = self._shuffled(sentence_stream(args.file, self.options, keep))
+        if self.held_out is None:
+            return stream, None
+        rows = fitting_rows(self.held_out, args.eval_file, processor, args.drop_long, args.max_length)
+        return stream, [row.text for row in rows]
+
+    def _shuffled(self, stream: Any) -> Any:
+        flags = given_training_flags(self.args)
+        if flags.get("train_sampling_strategy") == "sequential":
+            return stream
+        return stream.shuffle(
+            flags.get("data_seed", flags.get("seed", VAETrainingArguments.seed)), buffer_size=_SHUFFLED_ROWS
+        )
+
+
+def _short_enough(processor: Any, limit: int, rows: Iterator[Row]) -> Iterator[Row]:
+    """A stream cannot be checked beforehand, and one long row should not end a run after hours."""
+    read = dropped = 0
+    for row in rows:
+        read += 1
+        # No tokenizer makes more than a token of an ASCII character, and few rows need a closer look.
+        if (row.text.isascii() and len(row.text) + 4 <= limit) or processor.count_tokens(row.text)[0] <= limit:
+            yield row
+            continue
+        dropped += 1
+        if dropped == 1:
+            logger.warning(f"{row.place} is over the limit of {limit} tokens. Such rows are left out of a stream.")
+        if dropped == read == _HOPELESS_ROWS:
+            raise ValueError(f"{row.source}: its first {read:,} rows are all too long. Run `optimus-hf split` on it.")
+    if dropped:
+        logger.warning(f"{row.source}: left out {dropped:,} of {read:,} rows as too long.")
+
+
 class FormFiles:
     unit = "pair(s) of forms"
 
     def __init__(self, args: Namespace, recipe: Recipe) -> None:
         if args.file is None:
             raise ValueError("A CVAE needs a table of forms, with rows such as: walk walks walking walked")
-        if args.max_length is not None or args.drop_long:
-            raise ValueError("--max-length and --drop-long apply to files of sentences. Leave them out for a CVAE.")
+        if args.max_length is not None or args.drop_long or args.streaming:
+            raise ValueError("--max-length, --drop-long and --streaming apply to sentences. Leave them out for a CVAE.")
         given = None if args.conditions is None else [name.strip() for name in args.conditions.split(",")]
         if args.model is not None:
             given = read_settings(locate(args.model))["conditions"]

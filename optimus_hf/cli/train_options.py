@@ -35,13 +35,17 @@ _DESIGN = {
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "optimus-hf train [FILE] --output-dir D [options]"
-    parser.add_argument("file", nargs="?", metavar="FILE", help="text, CSV, TSV or JSON Lines (default: built-in)")
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a file, folder or Hub id (default: built-in)")
     parser.add_argument("--recipe", choices=RECIPES, default="fast", help="defaults for all below (default: fast)")
     parser.add_argument("--model", help=f"continue from this trained model: a folder, a Hub id or {DEFAULT_MODEL}")
     parser.add_argument("--eval-file", help="held-out sentences, scored at the end and as --eval-strategy says")
     parser.add_argument("--max-length", type=int, help="the most tokens in a row (default: the model's limit)")
     parser.add_argument("--drop-long", action="store_true", help="leave out longer sentences instead of stopping")
     parser.add_argument("--overwrite", action="store_true", help="replace a model and checkpoints in the output folder")
+    parser.add_argument(
+        "--resume", action="store_true", help="continue from the last whole checkpoint, if there is one"
+    )
+    parser.add_argument("--streaming", action="store_true", help="read FILE as training goes; needs --max-steps")
     add_file_options(parser)
     add_header_option(parser)
 
@@ -126,18 +130,25 @@ def given_training_flags(args: Namespace) -> dict[str, Any]:
     return {field.name: getattr(args, field.name) for field in fields(VAETrainingArguments) if field.name in args}
 
 
-def training_arguments(args: Namespace, recipe: Recipe, architecture: str, sentences: int) -> VAETrainingArguments:
+def training_arguments(
+    args: Namespace, recipe: Recipe, architecture: str, sentences: int | None
+) -> VAETrainingArguments:
+    """`sentences` is `None` for a stream."""
     given = given_training_flags(args)
+    if args.resume and "resume_from_checkpoint" in given:
+        raise ValueError("--resume finds the checkpoint by itself. Leave out it or --resume-from-checkpoint.")
+    if sentences is None and (given.get("max_steps", -1) < 0 or "num_train_epochs" in given):
+        raise ValueError("A stream's length is not known. Pass --max-steps, and leave out --num-train-epochs.")
     if not given["output_dir"]:
         raise ValueError("--output-dir is empty. Name a folder to save the model in.")
-    defaults = {"logging_steps": 25, "save_total_limit": None if keeps_checkpoints(args) else 1, **recipe.training}
+    defaults = {"logging_steps": 25, "save_total_limit": None if _asks_for_checkpoints(args) else 1, **recipe.training}
     defaults["hub_strategy"] = "end"  # the other strategies upload the whole output folder
     if "num_train_epochs" in given:
         defaults.pop("max_steps", None)
     if given.get("beta_schedule") == "learned":
         defaults.pop("beta_max", None)  # as a ceiling, the recipe's small value would put most targets out of reach
     arguments = VAETrainingArguments(**{**defaults, **given})
-    if "max_steps" in defaults and "max_steps" not in given:
+    if sentences is not None and "max_steps" in defaults and "max_steps" not in given:
         epochs = MOST_EPOCHS[architecture]
         arguments.max_steps = min(arguments.max_steps, epochs * math.ceil(sentences / step_size(arguments)))
     if arguments.eval_strategy != "no" and args.eval_file is None:
@@ -152,4 +163,8 @@ def step_size(arguments: VAETrainingArguments) -> int:
 
 def keeps_checkpoints(args: Namespace) -> bool:
     """Unless the user asked for them, checkpoints serve only to resume the run, and go once the model is saved."""
+    return args.resume or _asks_for_checkpoints(args)  # so that --resume on a finished run finds it finished
+
+
+def _asks_for_checkpoints(args: Namespace) -> bool:
     return any(name in args for name in ("save_steps", "save_strategy", "save_total_limit", "resume_from_checkpoint"))

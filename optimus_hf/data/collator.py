@@ -19,8 +19,12 @@ class TextCollator:
     """Tokenizes and pads the text of a batch of rows. Other columns, such as labels, are left out."""
 
     processor: Any
+    skipped: int = 0  # the next batches, which a resumed run will throw away: they are not tokenized
 
     def __call__(self, rows: Sequence[Any]) -> dict[str, Any]:
+        if self.skipped:
+            self.skipped -= 1
+            return {}
         targets = {"target": [_target_of(row) for row in rows]} if hasattr(self.processor, "conditions") else {}
         return dict(self.processor([_text_of(row) for row in rows], return_tensors="pt", **targets))
 
@@ -69,6 +73,11 @@ def some_texts(dataset: Any, count: int, seed: int) -> list[str]:
         dataset = list(islice(dataset, count))
     rows = random.Random(seed).sample(range(len(dataset)), min(count, len(dataset)))
     return [_text_of(dataset[row]) for row in rows]
+
+
+def characters_of(row: Any) -> int:
+    """A guide to a row's tokens that costs nothing. Every process sorts the whole stream, so tokenizing would."""
+    return len(str(_text_of(row)))
 
 
 def all_pairs(dataset: Any) -> list[tuple[Any, Any]]:

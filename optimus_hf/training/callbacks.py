@@ -83,8 +83,9 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         if (vae := extract_model_from_parallel(model)).config.deterministic:
             vae._momentum.update(vae)
         if self._learned:
-            mean = torch.cat([kl.to(args.device) for kl in self._step_kls]).mean()
-            self._learned.update(reduce(mean, "mean").item(), self._settings)
+            kls = torch.cat([kl.to(args.device) for kl in self._step_kls])
+            total, sentences = reduce(torch.stack([kls.sum(), kls.new_tensor(len(kls))]), "sum").tolist()
+            self._learned.update(total / sentences, self._settings)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         extract_model_from_parallel(model)._momentum.weights.clear()
@@ -113,6 +114,10 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
     def _record_kl(self, model: nn.Module, inputs: Any, output: Any) -> None:
         if model.training and getattr(output, "kl", None) is not None:
             self._step_kls.append(output.kl.detach())
+
+    def _forget_last_batch(self) -> None:
+        if self._step_kls:
+            self._step_kls[-1] = self._step_kls[-1][:0]
 
     def _stop_listening(self) -> None:
         if self._hook is not None:

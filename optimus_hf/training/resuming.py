@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import zipfile
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from ..models.configuration import SCHEDULED
 from ..models.lora import lora_state
 from .arguments import VAETrainingArguments
+from .last_checkpoint import is_whole, missing_file
 from .schedules import ObjectiveSettings
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,8 @@ _MUST_MATCH = (
 _SHOULD_MATCH = (
     *_OBJECTIVE,
     *("max_steps", "num_train_epochs", "lr_scheduler_type", "warmup_steps"),
-    *("per_device_train_batch_size", "gradient_accumulation_steps", "seed", "data_seed", "sampled_softmax"),
+    *("per_device_train_batch_size", "gradient_accumulation_steps", "world_size"),
+    *("seed", "data_seed", "sampled_softmax"),
 )
 _DATA_KEY = "train_data_fingerprint"
 _NOT_DESIGN = {
@@ -47,7 +48,7 @@ _NOT_DESIGN = {
 
 def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
     (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
-    settings = {**args.to_dict(), _DATA_KEY: _fingerprint(lengths)}
+    settings = {**args.to_dict(), "world_size": args.world_size, _DATA_KEY: _fingerprint(lengths)}
     (folder / ARGUMENTS_NAME).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
     for name, tensors in ((LORA_STATE_NAME, lora_state(model)), (MOMENTUM_NAME, model._momentum.weights)):
         if tensors:
@@ -79,13 +80,11 @@ def load_adapters(checkpoint: Path, model: Any) -> None:
 
 def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
     """Refuse a checkpoint that is not whole or does not fit, and point out what else has changed since."""
-    sharded = args.fsdp or args.deepspeed  # these keep the optimiser in files of their own
-    for name in ("config.json", "trainer_state.json", *(() if sharded else ("optimizer.pt", "scheduler.pt"))):
-        if not _is_whole(checkpoint / name):
-            raise ValueError(
-                f"{checkpoint} cannot be resumed: {name} is missing or damaged. Pass an earlier checkpoint-N, or "
-                "start a new run from its weights."
-            )
+    if name := missing_file(checkpoint, args):
+        raise ValueError(
+            f"{checkpoint} cannot be resumed: {name} is missing or damaged. Pass an earlier checkpoint-N, or "
+            "start a new run from its weights."
+        )
     saved_config = type(model.config).from_pretrained(checkpoint)
     design = {field.name for field in fields(model.config)} - {field.name for field in fields(PreTrainedConfig)}
     for name in sorted(design - _NOT_DESIGN):
@@ -94,7 +93,7 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, le
                 f"{checkpoint} holds a model of another design: its {name} is {before!r}, not {now!r}. "
                 "Build the model as the first run did, or load it from the checkpoint."
             )
-    if not _is_whole(checkpoint / ARGUMENTS_NAME):  # written by the stock Trainer
+    if not is_whole(checkpoint / ARGUMENTS_NAME):  # written by the stock Trainer
         return
     saved = json.loads((checkpoint / ARGUMENTS_NAME).read_bytes())
     for name in (*_MUST_MATCH, *_SHOULD_MATCH):
@@ -110,12 +109,3 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, le
 def _fingerprint(lengths: list[int] | None) -> str | None:
     """The rows' lengths tell one corpus from another, and give none of its text away."""
     return None if lengths is None else hashlib.sha256(str(lengths).encode()).hexdigest()[:16]
-
-
-def _is_whole(path: Path) -> bool:
-    if path.suffix == ".pt":
-        return zipfile.is_zipfile(path)  # a zip file's index is written last
-    try:
-        return isinstance(json.loads(path.read_bytes()), dict)
-    except (OSError, ValueError):
-        return False

@@ -3,38 +3,33 @@
 import logging
 import math
 from contextlib import nullcontext
-from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
+from accelerate.utils import broadcast_object_list
 from torch import Tensor, nn
-from torch.utils.data import Sampler
 from transformers import ProgressCallback
-from transformers.trainer_utils import EvalLoopOutput, has_length
+from transformers.trainer_utils import EvalLoopOutput
 
 from ..checks import check_choice
-from ..data.collator import TextCollator, all_pairs, all_texts, measure_dataset, some_texts, token_counts
-from ..data.sampler import LengthBucketSampler
+from ..data.collator import all_pairs, all_texts, some_texts, token_counts
+from ..data.sampler import start_pass
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.forms import conversion_figures
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..evaluation.report import NEED_A_POSTERIOR, measure
 from ..kernels.cpu_autocast import LeanAutocast
-from ..kernels.heap import KeptHeap, small_kernel_caches
+from ..kernels.heap import small_kernel_caches
 from ..kernels.sampled_softmax import SampledSoftmax
-from ..latent.contrastive import first_noise
 from ..latent.seeding import seeded
-from ..models.base import check_processor_matches, set_prior
-from ..models.lora import lora_layers, merge_lora
+from ..models.base import set_prior
+from ..models.lora import lora_layers
 from ..space import LatentSpace
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
-from .long_batches import LongBatches
 from .monitor import PROBE_SENTENCES, LatentMonitor
-from .publishing import PublishingTrainer
 from .record import describe_run, inherited, results_of
-from .resuming import check_resumable, load_adapters, load_momentum, save_run_files
+from .resumable import ResumableTrainer
 from .tuning import changes_trainable_weights, parameter_groups, tuned
 
 logger = logging.getLogger(__name__)
@@ -59,13 +54,14 @@ _MIN_PRIOR_SENTENCES = 256
 _SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the exact loss, against the sample's bias.
 
 
-class VAETrainer(PublishingTrainer):
+class VAETrainer(ResumableTrainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
     A dataset has a `"text"` column, or is a list of strings; a CVAE's comes from its processor's `examples`.
     The logs carry `loss`, `nll`, `kl` (before any threshold) and `beta`. Evaluation gives the figures of `evaluate_vae`
     with the prefix `eval_`, and the negative ELBO as `eval_loss`. The trainer warns of posterior collapse, and ends by
-    fitting a prior. A run whose loss or weights stop being finite raises a `FloatingPointError` instead of saving them.
+    fitting a prior. SIGTERM and Ctrl-C take effect once a checkpoint is saved, and `resume_from_checkpoint=True` finds
+    the last whole one. A run whose loss or weights stop being finite raises a `FloatingPointError` and saves nothing.
     """
 
     model: Any
@@ -90,26 +86,23 @@ class VAETrainer(PublishingTrainer):
                 "encoder_tuning, decoder_tuning and freeze_embeddings apply to pretrained backbones, and "
                 f"{type(self.model).__name__} has none. Leave them out."
             )
-        if self.processing_class is not None:
-            check_processor_matches(self.model, self.processing_class)
-        self._reads_text = (rest[0] if rest else kwargs.get("data_collator")) is None
-        if self._reads_text:
-            if self.processing_class is None:
-                raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
-            self.data_collator = TextCollator(self.processing_class)
+        if self.is_fsdp_enabled and "lora" in (args.encoder_tuning, args.decoder_tuning):
+            raise ValueError(
+                "Adapters cannot be merged into sharded weights. With FSDP, set encoder_tuning and decoder_tuning to "
+                "full or frozen."
+            )
+        if self.is_fsdp_enabled and self.model.config.deterministic:
+            raise ValueError("A CEAE's momentum encoder cannot be sharded. Train it without FSDP.")
         self._monitor = LatentMonitor()
         self.callback_handler.add_callback(self._monitor)
         self._default_schedule: BetaScheduleCallback | None = None
         if not any(isinstance(callback, BetaScheduleCallback) for callback in self.callback_handler.callbacks):
             self._default_schedule = BetaScheduleCallback()
             self.callback_handler.add_callback(self._default_schedule)
-        self._lengths: list[int] | None = None
-        self._long_batches: LongBatches | None = None
         self._softmax: SampledSoftmax | None = None
-        self._heap = KeptHeap()
         self._autocast: LeanAutocast | None = None
-        self._step_sentences = 0
-        self._finished = False
+        self._finished = self._is_filler = False
+        self._losses: list[Tensor] | None = None  # of each sentence, during the stock evaluation loop
         self._sums = torch.zeros(4, device=args.device)  # nll, kl, contrastive and sentences since the last log
 
     def add_callback(self, callback: Any) -> None:
@@ -135,6 +128,8 @@ class VAETrainer(PublishingTrainer):
         heap, caches = (self._heap, small_kernel_caches()) if on_cpu else (nullcontext(),) * 2
         if on_cpu and self.accelerator.mixed_precision == "bf16" and not self.args.torch_compile:
             self._autocast = LeanAutocast()
+        if self.args.world_size > 1 and self.args.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
         self._running, self._finished = True, False
         try:
             with tuned(self.model, self.args), caches, heap:
@@ -166,48 +161,9 @@ class VAETrainer(PublishingTrainer):
             return
         # No more than the run has read, so that a short trial on a large file stays short.
         count = min(max(self.state.global_step * self._step_size, _MIN_PRIOR_SENTENCES), MAX_PRIOR_SENTENCES)
+        start_pass(self.train_dataset, 0)
         texts = some_texts(self.train_dataset, count, self.args.seed)
         fit_prior(self.model, self.processing_class, texts, components=self.args.prior_components, seed=self.args.seed)
-
-    @property
-    def _runs_on_text(self) -> bool:
-        """Whether this process alone can run the model on the datasets' sentences."""
-        return self._reads_text and not (self.is_fsdp_enabled or self.is_deepspeed_enabled)
-
-    @property
-    def _eval_datasets(self) -> list[Any]:
-        datasets = self.eval_dataset.values() if isinstance(self.eval_dataset, dict) else [self.eval_dataset]
-        return [dataset for dataset in datasets if dataset is not None]
-
-    @property
-    def _step_size(self) -> int:
-        return self._train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size
-
-    # Batches
-
-    def _check_data(self) -> None:
-        if self._reads_text:
-            for dataset in filter(has_length, self._eval_datasets):
-                measure_dataset(dataset, self.processing_class, "eval_dataset")
-            if has_length(self.train_dataset):
-                self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
-                config = self.model.config
-                config.decode_length = max(config.decode_length, *self._lengths)
-                if config.deterministic and config.ceae_noise is None:
-                    config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.latent_size)
-        size = self.args.per_device_train_batch_size
-        count = len(self.train_dataset) if has_length(self.train_dataset) else None
-        if self._normalises_batches:
-            if size < 2 or count == 1:
-                raise ValueError(
-                    "Batch norm needs two or more sentences in a batch. Raise per_device_train_batch_size, add "
-                    "sentences, or choose another mean_norm."
-                )
-            if (count is None or count % size == 1) and not self.args.dataloader_drop_last:
-                logger.warning("Batch norm cannot train on one sentence, so each epoch skips its last, short batch.")
-                self.args.dataloader_drop_last = True
-        if self.args.dataloader_drop_last and count is not None and count < size * self.args.world_size:
-            raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
 
     def _check_best_metric(self) -> None:
         metric = (self.args.metric_for_best_model or "").removeprefix("eval_")
@@ -231,28 +187,6 @@ class VAETrainer(PublishingTrainer):
         figures = [name for name in LOGGED_FIGURES if not (config.deterministic and name in NEED_A_POSTERIOR)]
         return *figures, *_CONVERSION_FIGURES * hasattr(config, "conditions")
 
-    @property
-    def _normalises_batches(self) -> bool:
-        return any(isinstance(module, nn.BatchNorm1d) for module in self.model.modules())
-
-    def _get_train_sampler(self, train_dataset: Any = None) -> Sampler[int] | None:
-        dataset = self.train_dataset if train_dataset is None else train_dataset
-        self._long_batches = None
-        if not has_length(dataset):
-            return None
-        if self.args.train_sampling_strategy != "group_by_length":
-            return super()._get_train_sampler(dataset)
-        # Batch norm over sentences of one length would take length out of the mean in training but not in evaluation.
-        # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
-        lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
-        if lengths is self._lengths and self.args.device.type == "cpu" and not self.args.torch_compile:
-            self._long_batches = LongBatches(lengths, self._heap)
-        seed = self.args.seed if self.args.data_seed is None else self.args.data_seed
-        return LengthBucketSampler(lengths, self._step_size, seed)
-
-    def _get_eval_sampler(self, eval_dataset: Any) -> Sampler[int] | None:
-        return None  # in order, so that predictions line up with the rows
-
     # Loss and logs
 
     def _sampled_softmax(self) -> SampledSoftmax | None:
@@ -267,15 +201,10 @@ class VAETrainer(PublishingTrainer):
         counts = token_counts(self.train_dataset, self.processing_class, vocabulary, self.args.seed)
         return SampledSoftmax(counts, self.args.sampled_softmax)
 
-    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
-        self._heap.between_steps()
-        batches, items = super().get_batch_samples(*args, **kwargs)
-        self._step_sentences = sum(len(batch["labels"]) for batch in batches)
-        return batches, items
-
-    def training_step(self, *args: Any, **kwargs: Any) -> Tensor:
+    def training_step(self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        self._is_filler = inputs is self._filler
         with self._autocast.step(self.model) if self._autocast else nullcontext():
-            return super().training_step(*args, **kwargs)
+            return super().training_step(model, inputs, *args, **kwargs)
 
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -284,7 +213,16 @@ class VAETrainer(PublishingTrainer):
         with self._long_batches.context(model, inputs) if self._long_batches and model.training else nullcontext():
             outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
         loss = outputs.loss
-        if model.training:
+        if not model.training:
+            if self._losses is not None:  # gathered one by one, so that Accelerate can drop the rows it repeated
+                losses = outputs.nll if outputs.kl is None else outputs.nll + outputs.kl
+                self._losses.append(self.accelerator.gather_for_metrics(losses.detach()))
+        elif self._is_filler:
+            loss = loss * 0
+            for callback in self.callback_handler.callbacks:
+                if isinstance(callback, BetaScheduleCallback):
+                    callback._forget_last_batch()
+        else:
             nll = outputs.nll.detach()
             terms = [
                 nll.new_zeros(()) if term is None else term.sum() for term in (nll, outputs.kl, outputs.contrastive)
@@ -321,13 +259,11 @@ class VAETrainer(PublishingTrainer):
         wants_report = self._runs_on_text and description == "Evaluation"
         output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
         if not wants_report or self.compute_metrics is not None:
-            with seeded(self.args.seed):  # every evaluation draws the same noise, and training's is left alone
-                output = super().evaluation_loop(
-                    dataloader, description, *args, metric_key_prefix=metric_key_prefix, **kwargs
-                )
+            output = self._stock_evaluation(dataloader, description, *args, prefix=metric_key_prefix, **kwargs)
         if not wants_report:
             return output
-        # Every process scores all the sentences with the same noise, so all agree on the best checkpoint.
+        # Every process scores all the sentences, so none waits long enough to time out, and the first one's figures
+        # count. They must agree on the best checkpoint, and batch norm's statistics or rounding could differ.
         space = LatentSpace(self.model, self.processing_class, self.args.per_device_eval_batch_size, quiet=True)
         progress = self.is_local_process_zero() and not self.args.disable_tqdm
         texts, conversions = all_texts(dataloader.dataset), {}
@@ -335,6 +271,7 @@ class VAETrainer(PublishingTrainer):
             texts = list({(word, getattr(word, "condition", None)): word for word in texts}.values())
             conversions = conversion_figures(space, all_pairs(dataloader.dataset))
         report = measure(space, texts, self.args.eval_samples, self.args.seed, progress) | conversions
+        [report] = broadcast_object_list([report])
         report["loss"] = report["reconstruction" if self.model.config.deterministic else "negative_elbo"]
         if report["loss"] is None:
             raise FloatingPointError(self._diverged("evaluation loss"))
@@ -344,6 +281,17 @@ class VAETrainer(PublishingTrainer):
         if best.removeprefix(f"{metric_key_prefix}_") in LOGGED_FIGURES:  # a figure that overflowed ranks last
             metrics.setdefault(best, -math.inf if self.args.greater_is_better else math.inf)
         return output._replace(metrics=metrics, num_samples=report["sentences"])
+
+    def _stock_evaluation(self, *args: Any, prefix: str, **kwargs: Any) -> EvalLoopOutput:
+        losses = self._losses = []
+        try:
+            with seeded(self.args.seed):  # every evaluation draws the same noise, and training's is left alone
+                output = super().evaluation_loop(*args, metric_key_prefix=prefix, **kwargs)
+        finally:
+            self._losses = None
+        if losses:
+            output.metrics[f"{prefix}_loss"] = torch.cat(losses).mean().item()
+        return output
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is not None or self.args.new_weights_learning_rate is None:
@@ -356,50 +304,6 @@ class VAETrainer(PublishingTrainer):
             return super().create_optimizer(model)
         finally:
             self.optimizer_cls_and_kwargs = given
-
-    def _check_weights(self) -> None:
-        if not all(weights.isfinite().all() for weights in self.model.parameters()):
-            raise FloatingPointError(self._diverged("weights"))
-
-    def _diverged(self, what: str) -> str:
-        return (
-            f"Training diverged: the {what} stopped being finite by step {self.state.global_step}. "
-            "Lower learning_rate and new_weights_learning_rate, or turn off fp16."
-        )
-
-    # Checkpoints
-
-    def _save(self, output_dir: str | None = None, state_dict: dict[str, Tensor] | None = None) -> None:
-        self._check_weights()
-        super()._save(output_dir, state_dict)
-        if self.args.should_save:
-            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args, self._lengths)
-
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        check_resumable(Path(resume_from_checkpoint), self.model, self.args, self._lengths)
-        try:
-            super()._load_from_checkpoint(resume_from_checkpoint, model)
-        except (RuntimeError, SafetensorError) as error:
-            raise ValueError(
-                f"The weights in {resume_from_checkpoint} are damaged, or belong to other backbones. "
-                f"Resume with the first run's backbones, or from an earlier checkpoint. ({str(error)[:300]})"
-            ) from error
-        load_adapters(Path(resume_from_checkpoint), self.model)
-        load_momentum(Path(resume_from_checkpoint), self.model)
-
-    def _load_best_model(self) -> None:
-        for backbone in self.model._backbones().values():
-            merge_lora(backbone)
-        super()._load_best_model()
-
-    def _issue_warnings_after_load(self, load_result: Any) -> None:
-        expected = (*self.model.all_tied_weights_keys, *(f"{name}." for name in lora_layers(self.model)))
-        for keys in (load_result.missing_keys, load_result.unexpected_keys):
-            if strays := [key for key in keys if not key.startswith(expected)]:
-                raise ValueError(
-                    f"The checkpoint and the model differ in {len(strays)} weights, such as {strays[0]}. "
-                    "Build the model as the first run did, or load it from the checkpoint."
-                )
 
 
 def _has_conversions(dataset: Any) -> bool:

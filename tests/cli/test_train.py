@@ -147,7 +147,10 @@ def test_long_rows_stop_the_run_unless_they_may_be_dropped(train, tmp_path):
     ("argv", "message"),
     [
         (["missing.txt"], "no file missing.txt"),
-        (["."], "is a folder"),
+        (["in.txt", "--streaming", "--num-train-epochs", 1], "length is not known"),
+        (["--streaming"], "needs a FILE"),
+        (["in.txt", "--streaming", "--max-length", 3], "Every row of in.txt is too long"),
+        (["in.txt", "--resume", "--resume-from-checkpoint", "."], "by itself"),
         (["in.txt", "--output-dir", "in.txt"], "is a file"),
         (["in.txt", "--recipe", "slow"], "'fast', 'paper'"),
         (["in.txt", "--beta-schedule", "cosine"], "'cyclical'"),
@@ -223,3 +226,44 @@ def test_the_summary_describes_the_checkpoint_that_was_kept(train):
     status, out, _ = train("in.txt", *flags.split(), *best.split(), "--json", steps=8)
     metrics, first = json.loads(out), saved("trainer_state.json")["log_history"][0]
     assert (status, metrics["steps"], metrics["best_step"], metrics["nll"]) == (0, 8, 2, first["nll"])
+
+
+@pytest.mark.parametrize("architecture", ["optimus", "lstm"])
+def test_a_folder_is_streamed_without_its_long_rows(train, cli, tmp_path, architecture):
+    (tmp_path / "shards").mkdir()
+    for index in range(3):
+        (tmp_path / f"shards/{index}.txt").write_text("\n".join([*SENTENCES[index::3], "dog " * 30 * (index == 1)]))
+    flags = "shards", "--streaming", "--max-length", 24, "--json"
+    lstm = "train", "--output-dir", "out", "--architecture", "lstm", "--max-steps", 3
+    status, out, error = train(*flags) if architecture == "optimus" else cli(*lstm, *flags)
+    assert status == 0 and json.loads(out)["steps"] == 3
+    assert error.count("1.txt, line 17 is over the limit of 24 tokens") == error.count("left out 1 of 17 rows") == 1
+    assert len(LatentSpace.from_pretrained("out").sample(2, seed=0)) == 2
+
+
+def test_resume_is_one_command_for_every_state_of_the_folder(train, tmp_path):
+    command = "in.txt", "--streaming", "--resume", "--save-steps", 2
+    assert "starts anew" in train(*command, steps=6)[2]
+    unbroken = OptimusForVAE.from_pretrained("out")
+
+    assert "Resuming from out/checkpoint-6" in train(*command, steps=6)[2]  # finished
+    assert saved("trainer_state.json")["global_step"] == 6
+    assert_same_weights(OptimusForVAE.from_pretrained("out"), unbroken)
+
+    for name in ("trainer_state.json", "config.json", "optimizer.pt"):
+        (tmp_path / "out/checkpoint-6" / name).unlink()
+    os.truncate("out/checkpoint-4/model.safetensors", 5000)
+    status, _, error = train(*command, steps=6)
+    assert status == 0 and "checkpoint-6, which was half written" in error and "Resuming from out/checkpoint-2" in error
+    assert "checkpoint-4: model.safetensors is missing or damaged" in error
+    assert_same_weights(OptimusForVAE.from_pretrained("out"), unbroken)
+
+
+def test_resume_leaves_a_model_and_a_strange_folder_alone(train, tmp_path):
+    assert train("in.txt")[0] == 0
+    status, _, error = train("in.txt", "--resume")
+    assert status == 2 and "already holds a model" in error
+    (tmp_path / "new/checkpoint-7").mkdir(parents=True)
+    (tmp_path / "new/checkpoint-7/notes.txt").write_text("mine")
+    status, _, error = train("in.txt", "--resume", "--output-dir", "new")
+    assert status == 2 and "not from a training run" in error and (tmp_path / "new/checkpoint-7/notes.txt").exists()

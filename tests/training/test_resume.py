@@ -1,7 +1,11 @@
-import pytest
-from tiny import SENTENCES, assert_same_weights
+import signal
 
-from optimus_hf import LatentSpace, OptimusForVAE
+import pytest
+from datasets import Dataset
+from tiny import SENTENCES, assert_same_weights
+from transformers import TrainerCallback
+
+from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 
 DATA = SENTENCES[:30]  # four steps an epoch
 RUNS = {
@@ -90,3 +94,77 @@ def test_a_half_written_checkpoint_is_refused(build, make_trainer, tmp_path, nam
     path.write_bytes(path.read_bytes()[:300])
     with pytest.raises(ValueError, match="damaged"):
         make_trainer(*build()).train(str(path.parent))
+
+
+@pytest.mark.parametrize("settings", [{}, {"gradient_accumulation_steps": 2}, {"dataloader_num_workers": 1}], ids=str)
+def test_a_stream_resumes_exactly_in_any_pass(build, make_trainer, tmp_path, settings):
+    stream = Dataset.from_dict({"text": DATA}).to_iterable_dataset(3).shuffle(1, buffer_size=5)
+    model, processor = build()
+    make_trainer(model, processor, stream, max_steps=10, save_strategy="steps", save_steps=3, **settings).train()
+    for step in (3, 9, 10):
+        resumed = make_trainer(*build(), stream, max_steps=10, **settings)
+        resumed.train(str(tmp_path / f"run/checkpoint-{step}"))
+        assert_same_weights(resumed.model, model)
+
+
+def test_the_skipped_part_of_a_stream_is_not_tokenized(build, make_trainer, monkeypatch):
+    stream = Dataset.from_dict({"text": DATA}).to_iterable_dataset()
+    make_trainer(*build(), stream, max_steps=8, save_strategy="steps").train()
+    resumed, calls, tokenize = make_trainer(*build(), stream, max_steps=10), [], OptimusProcessor.__call__
+
+    def counted(self, *args, **kwargs):
+        calls.append(resumed.is_in_train and resumed.state.global_step < 10)
+        return tokenize(self, *args, **kwargs)
+
+    monkeypatch.setattr(OptimusProcessor, "__call__", counted)
+    resumed.train(resume_from_checkpoint=True)
+    assert sum(calls) == 3  # the loader is one batch ahead
+
+
+class Signals(TrainerCallback):
+    def __init__(self, *numbers):
+        self.numbers = numbers
+
+    def on_pre_optimizer_step(self, args, state, control, **_):
+        for number in self.numbers * (state.global_step == 2):
+            signal.raise_signal(number)
+
+
+@pytest.fixture
+def handlers():
+    """Ctrl-C as in a terminal, and a SIGTERM that does not end the tests."""
+
+    def leave(*_):
+        raise SystemExit
+
+    ours = {signal.SIGINT: signal.default_int_handler, signal.SIGTERM: leave}
+    before = {number: signal.signal(number, handler) for number, handler in ours.items()}
+    yield
+    assert {number: signal.signal(number, handler) for number, handler in before.items()} == ours
+
+
+@pytest.mark.parametrize(
+    ("numbers", "error"),
+    [([signal.SIGINT], KeyboardInterrupt), ([signal.SIGTERM] * 2, SystemExit)],
+    ids=["INT", "TERM"],
+)
+def test_a_signal_waits_for_a_checkpoint(build, make_trainer, tmp_path, handlers, numbers, error):
+    settings = {"max_steps": 6, "decoder_tuning": "lora", "save_strategy": "steps"}
+    with pytest.raises(error):
+        make_trainer(*build(), trainer={"callbacks": [Signals(*numbers)]}, **settings).train()
+    assert [path.name for path in tmp_path.glob("run/checkpoint-*")] == ["checkpoint-3"]
+    resumed = make_trainer(*build(), **settings)
+    resumed.train(resume_from_checkpoint=True)
+    unbroken = make_trainer(*build(), **settings)
+    unbroken.train()
+    assert_same_weights(resumed.model, unbroken.model)
+
+
+@pytest.mark.parametrize(("presses", "saving"), [(2, "steps"), (1, "no")])
+def test_a_second_ctrl_c_or_a_run_without_checkpoints_stops_at_once(build, make_trainer, handlers, presses, saving):
+    trainer = make_trainer(*build(), trainer={"callbacks": [Signals(*[signal.SIGINT] * presses)]}, save_strategy=saving)
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    assert trainer.state.global_step == 2
+    with pytest.raises(ValueError, match="no whole checkpoint"):
+        trainer.train(resume_from_checkpoint=True)

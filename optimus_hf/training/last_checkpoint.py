@@ -1,0 +1,76 @@
+"""Telling a whole checkpoint from one that a killed run left half written."""
+
+import json
+import logging
+import re
+import shutil
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import broadcast_object_list
+from safetensors import SafetensorError, safe_open
+
+logger = logging.getLogger(__name__)
+
+STATE_NAME = "trainer_state.json"
+_PART = re.compile(
+    r"(model(-\d+-of-\d+)?|lora_state|momentum_encoder)\.safetensors(\.index\.json)?|encoder_tokenizer"
+    r"|(optimizer|scheduler|scaler)\.(pt|bin)|rng_state(_\d+)?\.pth|pytorch_model_fsdp.*|\.tmp.*"
+    r"|(\w+_config|tokenizer|trainer_state)\.json|training_args\.(json|bin)"
+)
+
+
+def last_whole_checkpoint(args: Any) -> str | None:
+    """The checkpoint to resume from, the same on every process.
+
+    Half-written ones are renamed. Left in place, they could outlast a whole one when the Trainer deletes the oldest.
+    """
+    [found] = broadcast_object_list([_search(args) if args.process_index == 0 else None])
+    return found
+
+
+def _search(args: Any) -> str | None:
+    folders = [path for path in Path(args.output_dir).glob("*") if re.fullmatch(r"checkpoint-\d+", path.name)]
+    for checkpoint in sorted(folders, key=lambda path: -int(path.name.split("-")[1])):
+        name = missing_file(checkpoint, args)
+        if name is None:
+            return str(checkpoint)
+        if is_whole(checkpoint / STATE_NAME) or not was_being_saved(checkpoint):
+            logger.warning(f"Passed over {checkpoint}: {name} is missing or damaged.")
+            continue
+        aside = checkpoint.with_name(f"half-written-{checkpoint.name}")
+        shutil.rmtree(aside, ignore_errors=True)
+        checkpoint.rename(aside)
+        logger.warning(f"Passed over {checkpoint}, which was half written. It is now {aside.name}, and can be deleted.")
+    return None
+
+
+def was_being_saved(folder: Path) -> bool:
+    """Whether a folder is a Trainer's checkpoint, or what is left of one that was being written or deleted."""
+    names = [path.name for path in folder.glob("*")]
+    return folder.is_dir() and ("config.json" in names or all(map(_PART.fullmatch, names)))
+
+
+def missing_file(checkpoint: Path, args: Any) -> str | None:
+    """The name of a file that resuming needs, and that is not there or not whole."""
+    names = [STATE_NAME]
+    if not (args.fsdp or args.deepspeed or any(checkpoint.glob("*_fsdp*"))):  # these have files of their own
+        weights = [path.name for path in checkpoint.glob("*.safetensors")]
+        has_model = any(name.startswith("model") for name in weights)
+        names += ["config.json", "optimizer.pt", "scheduler.pt", *(() if has_model else ["model.safetensors"])]
+        names += [name for name in weights if name.startswith(("model", "lora"))]
+    names += [path.name for path in checkpoint.glob("rng_state*.pth")]
+    return next((name for name in names if not is_whole(checkpoint / name)), None)
+
+
+def is_whole(path: Path) -> bool:
+    if path.suffix in (".pt", ".pth"):
+        return zipfile.is_zipfile(path)  # a zip file's index is written last
+    try:
+        if path.suffix == ".safetensors":
+            with safe_open(path, "pt"):  # it checks the length against the header
+                return True
+        return isinstance(json.loads(path.read_bytes()), dict)
+    except (OSError, ValueError, SafetensorError):
+        return False
