@@ -28,7 +28,17 @@ def test_either_side_may_be_padded(build, pooling):
     right = OptimusProcessor(left.tokenizer, left.encoder_tokenizer)
     batches = [processor(TEXTS, return_tensors="pt") for processor in (left, right)]
     assert not batches[1].encoder_attention_mask[:, -1].all()
+    batches[1]["encoder_attention_mask"] = batches[1].encoder_attention_mask.bool()
     torch.testing.assert_close(*(model.encode(**batch).mean for batch in batches))
+
+
+def test_bfloat16_weights(build, tmp_path):
+    model, processor = build("xlnet")
+    model.save_pretrained(tmp_path)
+    batch = processor(TEXTS, return_tensors="pt")
+    for half in (build("xlnet", dtype=torch.bfloat16)[0], OptimusForVAE.from_pretrained(tmp_path, dtype="bfloat16")):
+        assert {weights.dtype for weights in half.encoder.state_dict().values()} == {torch.bfloat16}
+        torch.testing.assert_close(half.encode(**batch).mean.float(), model.encode(**batch).mean, atol=0.1, rtol=0)
 
 
 def test_pretraining_settings_do_not_reach_the_codes(build, backbone, tmp_path):

@@ -102,8 +102,10 @@ def pooler_options(config: PreTrainedConfig, pooling: str | None) -> dict[str, b
     return {"add_pooling_layer": pooling == "pooler"} if ENCODERS[config.model_type].has_pooler else {}
 
 
-def retire_unused_weights(encoder: PreTrainedModel) -> None:
-    """A parameter that gets no gradient would crash distributed training. As a buffer it is still saved and loaded."""
+def prepare_encoder(encoder: PreTrainedModel) -> None:
+    if encoder.config.model_type == "xlnet":  # its attention is built in float32, whatever type is asked for
+        encoder.to(encoder.get_input_embeddings().weight.dtype)
+    # A parameter that gets no gradient would crash distributed training. As a buffer it is still saved and loaded.
     for module in encoder.modules():
         for name, weight in list(module.named_parameters(recurse=False)):
             if name in ENCODERS[encoder.config.model_type].unused_weights:

@@ -49,7 +49,7 @@ class OptimusForVAE(TextVAE):
         self.encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
         self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
         config.encoder, config.decoder = self.encoder.config, self.decoder.config
-        backbones.retire_unused_weights(self.encoder)
+        backbones.prepare_encoder(self.encoder)
         self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.latent_size, config)
         # A module that is never used would crash distributed training, so none is built.
         self.to_memory = LatentMemory(config) if config.uses_memory else None
@@ -161,13 +161,13 @@ class OptimusForVAE(TextVAE):
     ) -> DiagonalGaussian:
         """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
-        mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask
+        mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask.long()
         with fast_linears(self.encoder), self._encoder_checkpointing():
             encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
         if self.config.pooling == "pooler":
             return self.posterior_head(encoded.pooler_output)
         if self.config.pooling == "summary":
-            last = mask.long().cumsum(1).argmax(1)  # the last real token, whichever side the padding is on
+            last = mask.cumsum(1).argmax(1)  # the last real token, whichever side the padding is on
             return self.posterior_head(encoded.last_hidden_state.take_along_dim(last[:, None, None], 1)[:, 0])
         total = (encoded.last_hidden_state.float() * mask[..., None]).sum(1)
         return self.posterior_head(total / mask.sum(1, keepdim=True))
