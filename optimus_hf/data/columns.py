@@ -14,6 +14,7 @@ TEXT_NAMES = ("text", "sentence", "sentences")
 LABEL_NAMES = ("label", "labels")
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_UNSPLIT = re.compile(r"^\w+[,;|]\S|[,;|]\w+$|\t")  # a label that is still attached to its text
 
 
 def choose_columns(names: Sequence[str], options: ReadOptions, source: str | None = None) -> Columns:
@@ -44,6 +45,10 @@ def names_the_text(cells: Sequence[str], options: ReadOptions) -> bool:
     return bool(_matches(cells, [options.text_column] if options.text_column else TEXT_NAMES))
 
 
+def names_the_labels(cells: Sequence[str], options: ReadOptions) -> bool:
+    return bool(_matches(cells, [options.label_column] if options.label_column else LABEL_NAMES))
+
+
 def no_text_column(names: Sequence[str], options: ReadOptions) -> ValueError:
     return ValueError(
         f"no column is called {options.text_column or TEXT_NAMES[0]!r}; the columns are {listed(names) or 'none'}. "
@@ -55,7 +60,8 @@ def headerless_columns(rows: Sequence[Sequence[str]]) -> Columns | None:
     """The columns of a table whose first row is plainly data: sentences, alone or beside their labels."""
     width = max(map(len, rows))
     if width == 1:
-        return (0, None) if is_sentence(rows[0][0]) else None
+        unsplit = 2 * sum(bool(_UNSPLIT.search(row[0])) for row in rows) > len(rows)
+        return (0, None) if is_sentence(rows[0][0]) and not unsplit else None
     pairs = [[cell.strip() for cell in row] for row in rows if len(row) == 2]
     if width > 2 or len(rows[0]) < 2 or 2 * len(pairs) <= len(rows):
         return None

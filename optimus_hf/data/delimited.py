@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, takewhile
 
 from .columns import is_sentence, names_the_text
 from .rows import MAX_RECORD, ReadOptions
@@ -16,18 +17,20 @@ _DELIMITERS = ",;\t|"
 _QUOTED_CELL = re.compile(r'(?<![^\t\n]) *+"(?:[^"\t]|"")*+" *+(?![^\t\n])')
 
 
-def read_cells(lines: Iterator[str], delimiter: str, name: str) -> Iterator[Cells]:
-    return _read_tsv(lines, name) if delimiter == "\t" else _parse(lines, 1, delimiter, quoted=True)
-
-
-def choose_delimiter(head: Sequence[str], likeliest: str, options: ReadOptions) -> str:
-    """The one that sets the text column's name apart in the header or, without such a header, the dialect's."""
+def read_cells(
+    lines: Iterator[str], head: Sequence[str], likeliest: str, options: ReadOptions, name: str
+) -> Iterator[Cells]:
+    """`head` is the first lines with content. The delimiter is the one that sets the text column's name apart."""
+    first = 1
     if found := _named_header(head, likeliest + _DELIMITERS, options):
-        return found[1]
-    try:
-        return csv.Sniffer().sniff("\n".join(head[len(head) // 2 :][:TITLE_ROWS])[:4000], likeliest + ";\t|").delimiter
-    except csv.Error:  # one column
-        return likeliest
+        header, delimiter = head[found[0]], found[1]
+        for title in takewhile(header.__ne__, lines):  # a title's quotes follow no rule
+            yield first, [title.strip(_DELIMITERS + " ")]
+            first += 1
+        lines = chain([header], lines)
+    else:
+        delimiter = _sniffed(head, likeliest)
+    yield from _read_tsv(lines, first, name) if delimiter == "\t" else _parse(lines, first, delimiter, quoted=True)
 
 
 def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
@@ -39,7 +42,7 @@ def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
     else:
         return False
     header, rows = head[start], head[start + 1 :]
-    if delimiter not in header or is_sentence(re.sub(r"\s*[,;\t|]\s*", ",", header)):
+    if delimiter not in header or is_sentence(",".join(cell.strip() for cell in header.split(delimiter))):
         return False
     return (start == 0 and " " not in header.strip()) or 2 * sum(delimiter in row for row in rows) > len(rows)
 
@@ -53,9 +56,17 @@ def _named_header(head: Sequence[str], delimiters: str, options: ReadOptions) ->
     return min(found, key=lambda pair: pair[0], default=None)
 
 
-def _read_tsv(lines: Iterator[str], name: str) -> Iterator[Cells]:
+def _sniffed(head: Sequence[str], likeliest: str) -> str:
+    sample = "\n".join(head[len(head) // 2 :][:TITLE_ROWS])[:4000]  # below any title
+    try:
+        return csv.Sniffer().sniff(sample, "\t" if likeliest == "\t" and "\t" in sample else _DELIMITERS).delimiter
+    except csv.Error:  # one column
+        return likeliest
+
+
+def _read_tsv(lines: Iterator[str], first: int, name: str) -> Iterator[Cells]:
     """Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have none out of place."""
-    first, quoted, unquoted_any, joined_any = 1, True, False, False
+    quoted, unquoted_any, joined_any = True, False, False
     for window in _windows(lines):
         text = "\n".join(window)
         if quoted and '"' in text:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 from typing import IO
 
 from .columns import names_the_text
-from .delimited import choose_delimiter, is_csv, read_cells
+from .delimited import is_csv, read_cells
 from .hub_datasets import dataset_records
 from .json_files import json_document_records, json_lines_records
 from .lines import STDIN, open_bytes, read_text, split_lines
@@ -55,8 +55,8 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
     if kind == "jsonl":
         return name, "line", json_lines_records(lines, options, name)
     if kind != "text":
-        delimiter = choose_delimiter(head, "\t" if kind == "tsv" else ",", options)
-        return name, "line", table_records(read_cells(lines, delimiter, name), options, name)
+        grid = read_cells(lines, head, "\t" if kind == "tsv" else ",", options, name)
+        return name, "line", table_records(grid, options, name)
     if head and (options.text_column or options.label_column):
         raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
     if head and names_the_text(head[:1], options):

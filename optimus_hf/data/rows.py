@@ -10,7 +10,7 @@ FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)  # around text that was pasted
 FORMATS = "Save it as text with one sentence a line, CSV, TSV, JSON, JSON Lines, Parquet or xlsx."
 
 _MAX_EXPANSION = 100  # real text is packed less than tenfold
-_ALWAYS_UNPACKED = 4_000_000
+_ALWAYS_UNPACKED = 2_000_000
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 

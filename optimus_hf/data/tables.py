@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from .columns import are_phrases, choose_columns, headerless_columns, names_the_text, no_text_column
+from .columns import are_phrases, choose_columns, headerless_columns, names_the_labels, names_the_text, no_text_column
 from .rows import FENCE, MAX_RECORD, ReadOptions, Record
 
 logger = logging.getLogger(__name__)
@@ -39,6 +39,9 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
     for line, cells in chain(sample, grid):
         if line < first:
             continue
+        if not cells:
+            yield line, "", None
+            continue
         if len(cells) != width or "```" in cells[0]:
             cells = _fitted(cells, width, text, f"{unit} {line:,}")
         if header is None or cells[text].lstrip("\ufeff") != header[text] or cells[1:] != header[1:]:
@@ -61,13 +64,13 @@ def sample_of(grid: Iterator[Cells]) -> list[Cells]:
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
     """The index of the row that names the text column.
 
-    Rows above it must be titles, with fewer cells. Otherwise it is a row whose value happens to be "text".
+    Unless it names the labels too, rows above it must have fewer cells: it may be a row whose value is "text".
     """
     widest = 0
     for index, row in enumerate(rows[:TITLE_ROWS]):
         cells = [cell for cell in row if cell.strip()]
         if names_the_text(cells, options):
-            return index if widest < max(2, len(cells)) else None
+            return index if widest < max(2, len(cells)) or names_the_labels(cells, options) else None
         widest = max(widest, len(cells))
     return None
 

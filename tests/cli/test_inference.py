@@ -1,9 +1,12 @@
+import csv
 import json
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+
+from optimus_hf.cli.csv_output import write_csv
 
 A, B = "A girl sang in the garden.", "Two sailors will sleep on the beach."
 
@@ -42,6 +45,27 @@ def test_encode(run, space, tmp_path):
     assert np.shape(run("encode", A, "--json")) == (1, 32)
 
 
+def table(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def test_results_are_saved_as_csv(run, space, tmp_path):
+    output = tmp_path / "new/out.csv"
+    assert run("reconstruct", A, "=1+1", "--output", output) == []
+    header, first, second = table(output)
+    assert (header, first, second[0]) == (["text", "reconstruction"], [A, A], "'=1+1")
+    run("sample", "-n", 2, "--seed", 3, "--output", output, "--overwrite")
+    assert table(output) == [["text"], *([text] for text in space.sample(2, seed=3))]
+
+
+def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
+    formulas, texts = ["=A1", "+1", "-1", "@A1", "\tA", "\rA", " =A1"], ['a "b", c;=d\ne', "café - 1"]
+    write_csv(tmp_path / "a.csv", {"text": formulas + texts})
+    assert [cell for [cell] in table(tmp_path / "a.csv")[1:]] == ["'" + cell for cell in formulas] + texts
+    assert (tmp_path / "a.csv").read_bytes().startswith(b'\xef\xbb\xbf"text"')
+
+
 @pytest.mark.parametrize(
     ("argv", "message"),
     [
@@ -53,6 +77,9 @@ def test_encode(run, space, tmp_path):
         (["encode", A, "--output", "kept.npy"], "--overwrite"),
         (["encode", A, "--output", "z.csv"], "must end in .npy"),
         (["encode", A, "--output", "in.txt/z.npy"], "Nothing can be written"),
+        (["encode", "-"], "write --file before it"),
+        (["reconstruct", A, "--output", "kept.npy"], "must end in .csv"),
+        (["interpolate", A, B, "--output", "kept.csv"], "--overwrite"),
         (["reconstruct", A, " "], "Sentence 2 of 2 is empty"),
         (["reconstruct", "dog " * 99], "too long"),
         (["reconstruct", A, "--max-new-tokens", 999], "max_new_tokens"),
@@ -71,6 +98,7 @@ def test_bad_input_exits_with_2(cli, trained, tmp_path, monkeypatch, argv, messa
     monkeypatch.chdir(tmp_path)
     (tmp_path / "in.txt").write_text(f"{A}\n\n{'dog ' * 99}\n")
     (tmp_path / "kept.npy").write_text("kept")
+    (tmp_path / "kept.csv").write_text("kept")
     status, out, error = cli(argv[0], "--model", trained, *argv[1:])
     assert (status, out) == (2, "") and message in error
     assert (tmp_path / "kept.npy").read_text() == "kept"

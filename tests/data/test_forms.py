@@ -1,3 +1,5 @@
+import gzip
+
 import pytest
 
 from optimus_hf.data.forms import read_forms
@@ -20,6 +22,8 @@ def read(tmp_path):
     "content",
     [
         PLAIN,
+        gzip.compress(PLAIN.encode()),
+        f"```\n{PLAIN}\n```\n",
         '"go" "goes" "going" "went"\nsauté  sautés\tsautéing sautéed',
         "List of English verbs\nbase third progressive past\n" + PLAIN,
         "sep=;\nbase;third;progressive;past\n" + PLAIN.replace(" ", ";"),

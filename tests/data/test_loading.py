@@ -1,3 +1,5 @@
+import gzip
+import json
 import unicodedata
 
 import pytest
@@ -18,6 +20,13 @@ FILES = {
     "a.jsonl": '{"text": "A dog runs, then rests.", "label": "null"}\n'
     '{"label": 1e5, "text": "She said \\"stop\\" at the café."}\n'
     '{"text": "NA", "label": 1}\n{"text": "007", "label": 0}\n',
+    "d.csv": '"Our" corpus\nExported,today\ntext,label\n"A dog runs, then rests.",null\n'
+    'She said "stop" at the café.,1e5\ntext,label\nNA,1\n007,0\n',
+    "a.json": json.dumps(
+        [{"Text": text, "label": label} for text, label in zip(TEXTS, LABELS, strict=True)],
+        ensure_ascii=False,
+        indent=1,
+    ),
 }
 SAVED_AS = {
     "clean": lambda text: text.encode(),
@@ -28,6 +37,8 @@ SAVED_AS = {
     "unended": lambda text: text.rstrip().encode(),
     "blank lines": lambda text: ("\n" + text.replace("\n", "\n\n")).encode(),
     "spaces": lambda text: text.replace("dog ", "dog \xa0").replace("\n", " \n").encode(),
+    "gzipped": lambda text: gzip.compress(text.encode()),
+    "fenced": lambda text: f"```text\n{text}\n```\n".encode(),
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
 }
 
@@ -80,12 +91,22 @@ def test_columns_and_the_encoding_can_be_named(read):
         ("a.csv", "", {}, "holds no sentences"),
         ("a.csv", "text,label\n", {}, "holds no sentences"),
         ("a.txt", bytes(range(256)), {}, "Save it as text"),
-        ("a.xlsx", "PK", {}, r"\.xlsx files are not read"),
+        ("a.txt", b"A dog\0\0\0", {}, "not text"),
+        ("a.xls", "A dog", {}, r"\.xls files are not read"),
+        ("a.xlsx", "text\nA dog\n", {}, "not an xlsx workbook"),
+        ("a.parquet", "text\nA dog\n", {}, "not a whole Parquet file"),
+        ("a.zip", "PK", {}, "Unpack it"),
+        ("a.txt.gz", gzip.compress(b"A dog runs.\n" * 99)[:-9], {}, "cut short"),
+        ("a.txt", "A dog\nCafé\n".encode() + b"caf\xe9\n", {}, "line 2 looks like UTF-8.*--encoding"),
         ("a.txt", "é", {"encoding": "ascii"}, "cannot be read as ascii"),
         ("a.txt", "a", {"encoding": "utf-9"}, "unknown encoding"),
         ("a.txt", "A dog", {"text_column": "text"}, "no columns"),
-        ("a.txt", "1\tA dog\n0\tA cat\n", {}, "add a header"),
-        ("a.txt", "1\tA dog\n1\t\n0\tA cat\n", {}, "add a header"),
+        ("a.txt", "1\tA dog\n2\tA cat\n3\tA pig\n", {}, "add a header"),
+        ("a.txt", "A dog runs.\tUn chien court.\nA cat.\tUn chat.\n", {}, "add a header"),
+        ("a.tsv", "stars\tWhat did you think?\n1\tA dog\n1\tA cat\n", {}, "'stars'.*--text-column"),
+        ("a.txt", "review,stars\nA dog,1\n", {}, "'review', 'stars'.*--text-column"),
+        ("a.csv", "My reviews\nreview;stars\nA dog;1\nA cat;2\n", {}, "'review', 'stars'.*--text-column"),
+        ("a.csv", "apple\npear\nplum\n", {}, "'apple'.*add a header"),
         ("a.csv", "type,message\nvoice,Call me.\ntext,See you.\n", {}, "'type', 'message'.*--text-column"),
         ("a.csv", "id,text,label\n1,A dog,a\nA cat,b\n", {}, "line 3 has 2 cell"),
         ("a.csv", "review,stars\nA dog,1\n", {}, "'review', 'stars'.*--text-column"),
@@ -95,7 +116,13 @@ def test_columns_and_the_encoding_can_be_named(read):
         ("a.csv", 'text\nA dog\n"A cat\nA pig\n', {}, "line 3 is broken"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', {}, "line 2 is not valid JSON"),
         ("a.jsonl", '["a"]\n', {}, "line 1 is not an object"),
-        ("a.jsonl", '{"body": "a"}\n', {}, "line 1.*'body'.*--text-column"),
+        ("a.jsonl", '{"id": 1, "body": "a"}\n', {}, "line 1.*'body'.*--text-column"),
+        ("a.jsonl", '{"text": "a"}\n{"body": "b"}\n', {}, "line 2.*'body'"),
+        ("a.jsonl", '{"text": "a \\ud83d"}\n', {}, "line 1 holds half a character"),
+        ("a.json", '[\n{"text": "a"},\n{"text" "b"}]', {}, "line 3 is not valid JSON"),
+        ("a.json", '{"text": ["a", "b"], "label": [1]}', {}, "differ in number"),
+        ("a.json", '{"train": [{"text": "a"}], "test": [{"text": "b"}]}', {}, "several lists.*'train', 'test'"),
+        ("a.json", "[" * 9999, {}, "nested too deeply"),
         ("a.jsonl", '{"text": ["a"]}\n', {}, "line 1 the text is a list"),
     ],
 )
@@ -126,3 +153,61 @@ def test_the_content_decides_what_the_name_leaves_open(read, name, content):
 
 def test_a_sentence_about_text_is_no_header(read):
     assert [row.text for row in read("a.txt", "Text, they say, is cheap.\n")] == ["Text, they say, is cheap."]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "labels"),
+    [
+        ("a.txt", "1\tA dog runs.\n1\t\n0\tA cat sits.\n", ["1", "0"]),
+        ("a.tsv", "A dog runs.\tgood\nA cat sits.\tbad\n", ["good", "bad"]),
+        ("a.csv", "1;A dog runs.\n0;A cat sits.\n", ["1", "0"]),
+        ("a.tsv", "1,A dog runs.\n0,A cat sits.\n", ["1", "0"]),
+        ("a.csv", "A dog runs.\nA cat sits.\n", [None, None]),
+    ],
+)
+def test_a_table_that_plainly_has_no_header_is_read_aloud(read, caplog, name, content, labels):
+    rows = read(name, content)
+    assert ([row.text for row in rows], [row.label for row in rows]) == (["A dog runs.", "A cat sits."], labels)
+    assert "has no header" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.csv", "review\nA dog\n"), ("a.jsonl", '{"review": "A dog"}')])
+def test_a_lone_column_may_have_any_name(read, caplog, name, content):
+    assert [row.text for row in read(name, content)] == ["A dog"]
+    assert "the text is in 'review'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '{"text": ["NA", 1e5], "label": ["007", null], "version": 2}',
+        '{"text": {"0": "NA", "1": "1e5"}, "label": {"1": null, "0": "007"}}',
+        '{"0": {"text": "NA", "label": "007"}, "1": {"text": "1e5"}}',
+        '{"columns": ["text", "label"], "index": [0, 1], "data": [["NA", "007"], ["1e5", null]]}',
+        '{"version": 2, "data": [{"text": "NA", "label": "007"}, {"text": "1e5"}]}',
+        '{"sentences": [{"text": "NA", "label": "007"}, {"text": "1e5"}]}',
+        '{"text": "NA", "label": "007"}\n{"text": "1e5"}',
+    ],
+)
+def test_the_layouts_of_a_json_file(read, content):
+    assert [(row.text, row.label) for row in read("a.json", content)] == [("NA", "007"), ("1e5", None)]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.txt"])
+def test_a_json_list_of_strings(read, name):
+    rows = read(name, '["A dog", "A cat"]')
+    assert [row.text for row in rows] == ["A dog", "A cat"] and rows[1].place.endswith(f"{name}, row 2")
+
+
+def test_a_row_without_its_label_is_counted_aloud(read, caplog):
+    assert read("a.csv", "text,label\nA dog,1\nA cat,0\nTotal: 2\n")[-1].label is None
+    assert "1 row(s) have no label, the first on line 4" in caplog.text
+
+
+def test_paragraphs_get_a_hint_unless_documents_are_expected(read, caplog):
+    content = 'text\n"A dog runs. It rests.\n\nThen  it eats. It sleeps."\n'
+    assert read("a.csv", content, documents=True)[0].text == "A dog runs. It rests.\n\nThen it eats. It sleeps."
+    read("a.txt", "Mr. Smith met Dr. Jones in the U.S. Senate.\n")
+    assert not caplog.text
+    read("a.csv", content)
+    assert "optimus-hf split" in caplog.text
