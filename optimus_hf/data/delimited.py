@@ -5,6 +5,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
+from typing import Any
 
 from .columns import is_sentence, names_the_text
 from .rows import MAX_RECORD, ReadOptions
@@ -100,6 +101,8 @@ def _windows(lines: Iterator[str]) -> Iterator[list[str]]:
 
 
 def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> Iterator[Cells]:
+    line, size = first, 0
+
     def limited() -> Iterator[str]:
         nonlocal size
         for text in lines:
@@ -109,9 +112,8 @@ def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> It
             yield text.rstrip(" ") + "\n"  # the parser allows nothing after a closing quote
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(limited(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
-    line, size = first, 0
     try:
         for cells in reader:
             yield line, cells

@@ -38,8 +38,8 @@ class _Metered:
 
 class _Unpacked(io.RawIOBase):
     def __init__(self, stream: io.BufferedReader) -> None:
-        self.packed: Any = _Metered(stream)
-        self.file, self.count = gzip.GzipFile(fileobj=self.packed, mode="rb"), 0
+        packed: Any = _Metered(stream)
+        self.packed, self.file, self.count = packed, gzip.GzipFile(fileobj=packed, mode="rb"), 0
 
     def readable(self) -> bool:
         return True
