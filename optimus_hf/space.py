@@ -274,7 +274,7 @@ class LatentSpace:
         texts = as_sentences(sentences)
         if whole := [text for text in texts if not BLANK.search(text)]:
             raise ValueError(f"{whole[0][:60]!r} has no blank. Write _ in the place of each missing word.")
-        words = guessable_words(self.model, self.processor.tokenizer)
+        words = guessable_words(self.processor.tokenizer, self.model.config.unk_token_id)
         with self._inference():
             for rows in self._batches(self.processor.count_tokens(texts, check=True), "Imputing"):
                 filled = impute(self.model, self.processor, [texts[row] for row in rows], words, rounds, num_beams)

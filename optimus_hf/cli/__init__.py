@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import io
 import json
 import logging
 import os
@@ -26,6 +27,8 @@ COMMANDS = {
     "interpolate": "walk from one sentence to another",
     "analogy": "A is to B as C is to what?",
     "sample": "write new sentences",
+    "condition": "learn the labels of a file on top of a model, for sample --label and transfer",
+    "transfer": "rewrite sentences towards a label",
     "conjugate": "put words into another tense, with a character CVAE",
     "plot": "draw training curves, KL per dimension, or a map of sentences",
     "demo": "serve a web page for trying a model",
@@ -51,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if result is None:  # under torchrun, only the first process reports
         return 0
     try:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter should not lose the result
+            sys.stdout.reconfigure(errors="backslashreplace")
         for line in [json.dumps(result.value, allow_nan=False)] if args.json else result.lines:
             print(line)
         sys.stdout.flush()

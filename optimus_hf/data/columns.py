@@ -8,7 +8,7 @@ from .rows import ReadOptions
 
 logger = logging.getLogger(__name__)
 
-Columns = tuple[int, int | None]  # the positions of the text and the label
+Columns = tuple[int, int | None, int | None]  # the positions of the text, the label and the pair
 
 TEXT_NAMES = ("text", "sentence", "sentences")
 LABEL_NAMES = ("label", "labels")
@@ -32,13 +32,16 @@ def choose_columns(names: Sequence[str], options: ReadOptions, source: str | Non
             f"which of the columns {listed(names)} holds the labels is unclear. Name one with --label-column."
         )
     text, label = texts[0] if texts else 0, labels[0] if labels else None
+    pairs = _matches(names, [options.pair_column]) if options.pair_column else [None]
+    if len(pairs) != 1 or pairs == [text]:
+        raise ValueError(f"the second text needs one column {options.pair_column!r} of its own, among {listed(names)}.")
     if source is not None:
         labelled = "no column of labels" if label is None else f"the labels in {listed([names[label]])}"
         logger.log(
             logging.DEBUG if texts else logging.WARNING,
             f"{source}: the text is in {listed([names[text]])}, with {labelled}. The columns: {listed(names)}.",
         )
-    return text, label
+    return text, label, pairs[0]
 
 
 def names_the_text(cells: Sequence[str], options: ReadOptions) -> bool:
@@ -61,7 +64,7 @@ def headerless_columns(rows: Sequence[Sequence[str]]) -> Columns | None:
     width = max(map(len, rows))
     if width == 1:
         unsplit = 2 * sum(bool(_UNSPLIT.search(row[0])) for row in rows) > len(rows)
-        return (0, None) if is_sentence(rows[0][0]) and not unsplit else None
+        return (0, None, None) if is_sentence(rows[0][0]) and not unsplit else None
     pairs = [[cell.strip() for cell in row] for row in rows if len(row) == 2]
     if width > 2 or len(rows[0]) < 2 or 2 * len(pairs) <= len(rows):
         return None
@@ -71,7 +74,7 @@ def headerless_columns(rows: Sequence[Sequence[str]]) -> Columns | None:
         numbers = [bool(_NUMBER.fullmatch(cell)) for cell in labels]
         first_is_data = numbers[0] or labels[0] in labels[1:] or (is_sentence(texts[0]) and not any(numbers))
         if are_labels and first_is_data and not _NUMBER.fullmatch(texts[0]) and are_phrases(texts):
-            return text, label
+            return text, label, None
     return None
 
 

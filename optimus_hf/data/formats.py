@@ -57,13 +57,14 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
     if kind != "text":
         grid = read_cells(lines, head, "\t" if kind == "tsv" else ",", options, name)
         return name, "line", table_records(grid, options, name)
-    if head and (options.text_column or options.label_column):
+    if head and options.names_columns:
         raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
     if head and names_the_text(head[:1], options):
         logger.warning(f"{name}: {head[0].strip()!r} is read as a sentence. If it is a header, name the file .csv.")
     logger.debug(f"{name}: plain text, with one row a line.")
     records = (
-        (number, "" if "```" in line and FENCE.fullmatch(line) else line, None) for number, line in enumerate(lines, 1)
+        (number, "" if "```" in line and FENCE.fullmatch(line) else line, None, None)
+        for number, line in enumerate(lines, 1)
     )
     return name, "line", records
 

@@ -33,13 +33,13 @@ def dataset_records(dataset: Any, index: int, options: ReadOptions, name: str) -
     names = shard.column_names or list(next(_batches(shard), {}))
     if not names:
         return
-    text, label = (None if position is None else names[position] for position in choose_columns(names, options, name))
-    classes, number = getattr((shard.features or {}).get(label), "names", None), 0
-    wanted = [column for column in dict.fromkeys((text, label)) if column is not None]
+    chosen = [None if position is None else names[position] for position in choose_columns(names, options, name)]
+    classes, number = getattr((shard.features or {}).get(chosen[1]), "names", None), 0
+    wanted = [column for column in dict.fromkeys(chosen) if column is not None]
     for batch in _batches(shard.select_columns(wanted)):  # so that no image or sound is decoded
-        for cells in zip(batch[text], batch.get(label, [None] * len(batch[text])), strict=True):
+        for cells in zip(*(batch.get(column, [None] * len(batch[wanted[0]])) for column in chosen), strict=True):
             number += 1
-            yield record_of("row", number, cells[0], cells[1], classes)
+            yield record_of("row", number, cells, classes)
 
 
 def _batches(shard: Any) -> Iterator[dict[Any, list[Any]]]:

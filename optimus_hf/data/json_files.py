@@ -73,7 +73,7 @@ def _items(document: Any, options: ReadOptions) -> list[Any]:
 
 def _of_columns(document: dict[str, Any], options: ReadOptions) -> list[Any]:
     values = list(document.values())
-    text, label = choose_columns(list(document), options)
+    text, label, _ = choose_columns(list(document), options)
     texts, labels = values[text], None if label is None else values[label]
     if not isinstance(texts, list | dict):
         return [document]
@@ -96,16 +96,16 @@ def _of_objects(items: Iterable[Any], options: ReadOptions, name: str, unit: str
     names = None
     for number, item in enumerate(items, 1):
         if item is None or item == {}:
-            yield number, "", None
+            yield number, "", None, None
             continue
         if not isinstance(item, dict):
             raise ValueError(f"{unit} {number:,} is not an object. {_RULE}")
         if (keys := list(item)) != names:
             try:
-                text, label = choose_columns(keys, options, name if names is None else None)
+                chosen = choose_columns(keys, options, name if names is None else None)
                 if names is not None and not names_the_text(keys, options):  # a lone key must be the same throughout
                     raise ValueError(f"its key is {listed(keys)}, unlike those before it. Call the text 'text'.")
             except ValueError as error:
                 raise ValueError(f"{unit} {number:,}: {error}") from None
             names = keys
-        yield record_of(unit, number, item[keys[text]], None if label is None else item[keys[label]])
+        yield record_of(unit, number, [None if index is None else item[keys[index]] for index in chosen])

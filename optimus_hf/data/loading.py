@@ -40,31 +40,32 @@ def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
     name = str(shard)
     try:
         for name, unit, records in open_parts(shard, options):
-            rows = _rows(records, name, unit, options.documents)
-            yield from rows if options.documents else _with_hint(rows)
+            rows = _rows(records, name, unit, options)
+            yield from rows if options.documents or options.pair_column else _with_hint(rows)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     except OSError as error:
         raise ValueError(f"{name} cannot be read ({error.strerror or error}). Check the file.") from None
 
 
-def _rows(records: Iterator[Record], name: str, unit: str, documents: bool) -> Iterator[Row]:
-    tidy = _tidy_lines if documents else _tidy
+def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions) -> Iterator[Row]:
+    tidy = _tidy_lines if options.documents else _tidy
     kept = empty = unlabelled = first_empty = first_unlabelled = 0
-    for line, text, label in records:
+    for line, text, label, pair in records:
         label = label and _tidy(label)
         try:
-            if len(text.encode()) + (len(label.encode()) if label else 0) > MAX_RECORD:
+            if len(f"{text}{label or ''}{pair or ''}".encode()) > MAX_RECORD:
                 raise too_long(f"{unit} {line:,}")
         except UnicodeEncodeError:
             raise ValueError(f"{unit} {line:,} holds half a character, such as a cut emoji. Remove it.") from None
-        if not (text := text and tidy(text)):
+        text, pair = text and tidy(text), pair and tidy(pair)
+        if not text or (options.pair_column and not pair):
             empty, first_empty = empty + 1, first_empty or line
             continue
         if not label:
             unlabelled, first_unlabelled = unlabelled + 1, first_unlabelled or line
         kept += 1
-        yield Row(line, text, label or None, name, unit)
+        yield Row(line, text, label or None, name, unit, pair or None)
     if empty:
         logger.warning(f"{name}: skipped {empty:,} row(s) with no text, the first on {unit} {first_empty:,}.")
     if 0 < unlabelled < kept:

@@ -16,15 +16,15 @@ def parquet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Itera
         # Without a buffer's size, a whole row group is read at once.
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         names = [column for column in file.schema_arrow.names if not column.startswith("__index_level_")]
-        text, label = (None if index is None else names[index] for index in choose_columns(names, options, name))
-        wanted = [column for column in dict.fromkeys((text, label)) if column is not None]
+        chosen = [None if index is None else names[index] for index in choose_columns(names, options, name)]
+        wanted = [column for column in dict.fromkeys(chosen) if column is not None]
         _check_sizes(file.metadata, wanted)
-        classes, number = _classes(file.schema_arrow.metadata or {}, label), 0
+        classes, number = _classes(file.schema_arrow.metadata or {}, chosen[1]), 0
         for batch in file.iter_batches(128, columns=wanted, use_threads=False):
             columns = batch.to_pydict()
-            for cells in zip(columns[text], columns.get(label, [None] * len(batch)), strict=True):
+            for cells in zip(*(columns.get(column, [None] * len(batch)) for column in chosen), strict=True):
                 number += 1
-                yield record_of("row", number, cells[0], cells[1], classes)
+                yield record_of("row", number, cells, classes)
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"it is not a whole Parquet file ({str(error)[:200]!r}). Copy or save it again.") from None
 

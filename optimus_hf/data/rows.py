@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-Record = tuple[int, str, str | None]  # the line or row, and its text and label as the file has them
+Record = tuple[int, str, str | None, str | None]  # the line or row; its text, label and pair as the file has them
 
 MAX_RECORD = 1_000_000
 FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)  # around text that was pasted from Markdown
@@ -22,6 +22,11 @@ class ReadOptions:
     split: str | None = None  # this and the next choose within a Hub dataset
     dataset_config: str | None = None
     documents: bool = False  # keep the line breaks inside a record, and expect paragraphs
+    pair_column: str | None = None  # a second text that every row must have
+
+    @property
+    def names_columns(self) -> bool:
+        return bool(self.text_column or self.label_column or self.pair_column)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +36,7 @@ class Row:
     label: str | None = None
     source: str = ""
     unit: str = "line"  # "row" in a format that has no lines
+    pair: str | None = None
 
     @property
     def place(self) -> str:

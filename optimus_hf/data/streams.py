@@ -16,24 +16,29 @@ def load_sentences(
     streaming: bool = False,
     text_column: str | None = None,
     label_column: str | None = None,
+    pair_column: str | None = None,
     encoding: str | None = None,
     split: str | None = None,
     dataset_config: str | None = None,
 ) -> Any:
     """What the commands read from a file, folder, glob or Hub id, as a `datasets.Dataset`.
 
-    It has a `text` column and, if any row has a label, a `label` column of strings. With `streaming` it is an
-    `IterableDataset` of `text` alone, which reads as it goes. The other arguments are the commands' flags.
+    It has a `text` column and, if any row has a label, a `label` column of strings. `pair_column` names a second
+    text, which becomes `text_pair`. With `streaming` it is an `IterableDataset` of `text` alone, which reads as it
+    goes. The other arguments are the commands' flags.
     """
     from datasets import Dataset
 
     check_flag("streaming", streaming)
-    options = ReadOptions(text_column, label_column, encoding, split, dataset_config)
+    options = ReadOptions(text_column, label_column, encoding, split, dataset_config, pair_column=pair_column)
+    if streaming and (label_column or pair_column):
+        raise ValueError("A stream has only text. Leave out label_column and pair_column, or streaming.")
     if streaming:
         return sentence_stream(source, options)
     rows = read_rows(source, options)
     labels = {"label": [row.label for row in rows]} if any(row.label is not None for row in rows) else {}
-    return Dataset.from_dict({"text": [row.text for row in rows], **labels})
+    pairs = {"text_pair": [row.pair for row in rows]} if pair_column else {}
+    return Dataset.from_dict({"text": [row.text for row in rows], **pairs, **labels})
 
 
 def sentence_stream(source: str | os.PathLike[str], options: ReadOptions, keep: RowFilter = iter) -> Any:

@@ -24,15 +24,15 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
         return
     rows = [cells for _, cells in filled]
     start, header = find_header(rows, options), None
-    if start is None and not (options.text_column or options.label_column) and (found := headerless_columns(rows)):
-        (text, label), width, first = found, len(rows[0]), filled[0][0]
+    if start is None and not options.names_columns and (found := headerless_columns(rows)):
+        (text, label, pair), width, first = found, len(rows[0]), filled[0][0]
         labelled = "" if label is None else f" and column {label + 1} as its label"
         logger.warning(f"{name} has no header, so column {text + 1} is read as the text{labelled}.")
     else:
         if start is None and not _is_named_column(rows):
             raise no_text_column(max(rows[:TITLE_ROWS], key=lambda cells: sum(map(bool, cells))), options)
         line, header = filled[start or 0]
-        (text, label), width, first = choose_columns(header, options, name), len(header), line + 1
+        (text, label, pair), width, first = choose_columns(header, options, name), len(header), line + 1
         if start:
             logger.warning(f"{name}: skipped {start} {unit}(s) above the header, which is on {unit} {line}.")
 
@@ -40,12 +40,13 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
         if line < first:
             continue
         if not cells:
-            yield line, "", None
+            yield line, "", None, None
             continue
         if len(cells) != width or "```" in cells[0]:
             cells = _fitted(cells, width, text, f"{unit} {line:,}")
+        # Files that were joined repeat the header.
         if header is None or cells[text].lstrip("\ufeff") != header[text] or cells[1:] != header[1:]:
-            yield line, cells[text], None if label is None else cells[label]  # joined files repeat the header
+            yield line, cells[text], None if label is None else cells[label], None if pair is None else cells[pair]
 
 
 def sample_of(grid: Iterator[Cells]) -> list[Cells]:

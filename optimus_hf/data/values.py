@@ -9,17 +9,19 @@ from typing import Any
 from .rows import Record
 
 
-def record_of(unit: str, number: int, text: Any, label: Any, classes: Sequence[str] | None = None) -> Record:
+def record_of(unit: str, number: int, cells: Sequence[Any], classes: Sequence[str] | None = None) -> Record:
     """`classes` are the names that a dataset gives to its labels 0, 1, ...; there, -1 stands for no label."""
-    if isinstance(text, list | dict):
-        raise ValueError(
-            f"on {unit} {number:,} the text is a {type(text).__name__}. Make it a string, or name another "
-            "--text-column."
-        )
+    text, label, pair = cells
+    for value in (text, pair):
+        if isinstance(value, list | dict):
+            raise ValueError(
+                f"on {unit} {number:,} the text is a {type(value).__name__}. Make it a string, or name another "
+                "--text-column."
+            )
     if classes and isinstance(label, int) and label < len(classes):
         label = classes[label] if label >= 0 else None
     try:
-        return number, as_text(text), as_text(label)
+        return number, as_text(text), as_text(label), as_text(pair)
     except UnicodeDecodeError:
         raise ValueError(f"{unit} {number:,} holds bytes that are not UTF-8. Name another --text-column.") from None
 

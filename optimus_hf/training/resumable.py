@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 
 class ResumableTrainer(BatchingTrainer):
+    control: Any
+
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
         if resume_from_checkpoint is True:
             resume_from_checkpoint = last_whole_checkpoint(self.args)

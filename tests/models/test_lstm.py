@@ -6,7 +6,7 @@ from tiny import SENTENCES
 from transformers import AutoTokenizer
 
 from optimus_hf import LatentSpace, LstmProcessor, LstmVAE, evaluate_vae
-from optimus_hf.models.recurrent.imputation import _not_words, _template
+from optimus_hf.models.recurrent.imputation import _template, guessable_words
 
 WRITTEN = ['She said, "It\'s 3.5% (or so)."', "mr. <unk> 's N u.s. unit .", "[EOS] Café… ok?!", "wait ..."]
 
@@ -116,7 +116,7 @@ def test_imputation_finds_the_best_words_and_keeps_the_rest():
 @pytest.mark.parametrize("family", ["bert", "gpt2"])
 def test_only_a_whole_word_fills_a_blank(backbone, family):
     tokenizer = AutoTokenizer.from_pretrained(backbone(family))
-    words = tokenizer.convert_ids_to_tokens(sorted(set(range(len(tokenizer))) - set(_not_words(tokenizer))))
+    words = tokenizer.convert_ids_to_tokens(guessable_words(tokenizer, tokenizer.unk_token_id).nonzero()[:, 0].tolist())
     assert words and not any(word.startswith(("##", "[", ".")) for word in words)
     assert all(word.startswith("Ġ") == (family == "gpt2") for word in words)
 

@@ -20,7 +20,7 @@ def impute(model: Any, processor: Any, sentences: Sequence[str], words: Tensor, 
     rows = [torch.tensor([*_template(tokenizer, sentence), config.eos_token_id]) for sentence in sentences]
     template = torch.nn.utils.rnn.pad_sequence(rows, True, config.eos_token_id).to(model.device)
     mask = torch.nn.utils.rnn.pad_sequence([torch.ones_like(row) for row in rows], True).to(model.device)
-    forcing = _Forcing(template, words)
+    forcing = _Forcing(template, words.to(model.device))
     ids = template.masked_fill(template == _FREE, config.unk_token_id)
     for _ in range(rounds if config.use_latent else 1):
         options = {"num_beams": beams, "do_sample": False, "max_new_tokens": ids.shape[1]}
@@ -31,12 +31,12 @@ def impute(model: Any, processor: Any, sentences: Sequence[str], words: Tensor, 
     return [BLANK.sub(lambda _: next(guesses), sentence) for sentence in sentences]
 
 
-def guessable_words(model: Any, tokenizer: Any) -> Tensor:
+def guessable_words(tokenizer: Any, unknown: int) -> Tensor:
     """Which tokens may fill a blank. Written twice, a piece that continues a word has no space in the middle."""
     twice = tokenizer.batch_decode([[token, token] for token in range(len(tokenizer))], skip_special_tokens=True)
     words = torch.tensor([len(text.split()) == 2 and any(map(str.isalnum, text)) for text in twice])
-    words[model.config.unk_token_id] = False
-    return words.to(model.device)
+    words[unknown] = False
+    return words
 
 
 def _template(tokenizer: Any, sentence: str) -> list[int]:
