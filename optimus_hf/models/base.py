@@ -1,6 +1,7 @@
 """What every text VAE shares: its objective, `generate(latents=...)`, and loading and saving that lose nothing."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -120,24 +121,7 @@ class TextVAE(PreTrainedModel, GenerationMixin):
             delta = read_vae_settings(source, [cls.config_class.model_type], **kwargs).get("delta")
         else:
             delta = getattr(kwargs["config"], "delta", False)
-        if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
-            kwargs["dtype"] = torch.float32
-        wants_report = kwargs.pop("output_loading_info", False)
-        accepts_mismatch = kwargs.pop("ignore_mismatched_sizes", False)
-        load = cls._from_delta if delta else super().from_pretrained
-        try:
-            model, report = load(source, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs)
-        except (OSError, SafetensorError) as error:
-            raise ValueError(f"The weights of {source} cannot be read: copy or save it again. ({error})") from error
-        misshapen = [entry[0] for entry in report["mismatched_keys"]]
-        misfits = sorted([*report["missing_keys"], *report["unexpected_keys"], *misshapen])
-        if misfits and not accepts_mismatch:
-            raise ValueError(
-                f"The weights of {source} do not fit the configuration: {len(misfits)} missing, unused or of another "
-                f"shape, such as {misfits[0]}. Load the model with the settings it was saved with, or pass "
-                "ignore_mismatched_sizes=True to do without those weights."
-            )
-        return (model, report) if wants_report else model
+        return load_strictly(cls._from_delta if delta else super().from_pretrained, source, *args, **kwargs)
 
     @classmethod
     def _from_delta(cls, source: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
@@ -199,6 +183,27 @@ class TextVAE(PreTrainedModel, GenerationMixin):
         tags = listed(self.model_tags) + listed(options.pop("tags", None))
         save = partial(self.save_pretrained, delta=delta, quantize=quantize, max_shard_size=max_shard_size)
         return push(repo_id, save, self.config, tags=tags, **options)
+
+
+def load_strictly(load: Callable[..., Any], source: Any, *args: Any, **kwargs: Any) -> Any:
+    """`load`, a `from_pretrained`, in float32 by default, and refusing weights that do not fit."""
+    if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
+        kwargs["dtype"] = torch.float32
+    wants_report = kwargs.pop("output_loading_info", False)
+    accepts_mismatch = kwargs.pop("ignore_mismatched_sizes", False)
+    try:
+        model, report = load(source, *args, output_loading_info=True, ignore_mismatched_sizes=True, **kwargs)
+    except (OSError, SafetensorError) as error:
+        raise ValueError(f"The weights of {source} cannot be read: copy or save it again. ({error})") from error
+    misshapen = [entry[0] for entry in report["mismatched_keys"]]
+    misfits = sorted([*report["missing_keys"], *report["unexpected_keys"], *misshapen])
+    if misfits and not accepts_mismatch:
+        raise ValueError(
+            f"The weights of {source} do not fit the configuration: {len(misfits)} missing, unused or of another "
+            f"shape, such as {misfits[0]}. Load the model with the settings it was saved with, or pass "
+            "ignore_mismatched_sizes=True to do without those weights."
+        )
+    return (model, report) if wants_report else model
 
 
 def check_storage(delta: bool, quantize: bool) -> None:

@@ -12,7 +12,7 @@ from transformers import BatchEncoding, ProcessorMixin
 
 from .hub import push
 from .sentences import as_sentences, check_lengths
-from .sources import locate
+from .sources import CLASSIFIER_TYPE, locate, read_model_type
 
 MAX_LENGTH = 512
 # No token is anywhere near this long, so longer text can be refused without the cost of tokenizing it.
@@ -36,6 +36,8 @@ class TextVAEProcessor(ProcessorMixin):
         # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
         for name in map("".join, product(cls._tokenizer_folders, ("tokenizer.json", "tokenizer_config.json"))):
             if folder.is_dir() and not (folder / name).is_file():
+                if (folder / "config.json").is_file() and read_model_type(folder) == CLASSIFIER_TYPE:
+                    raise ValueError(f"{folder} is a classifier, which has no processor. Use AutoTokenizer on it.")
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
         return super().from_pretrained(source, *args, **kwargs)
 

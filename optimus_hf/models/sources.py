@@ -10,6 +10,7 @@ from transformers import PreTrainedConfig
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 DELTA_NAME = "delta.safetensors"
 WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
+CLASSIFIER_TYPE = "optimus-classifier"
 DEFAULT_MODEL = "everyday-english"
 DEFAULT_CVAE = "english-verbs"
 SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
@@ -66,7 +67,12 @@ def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, A
 
 def read_vae_settings(source: str | os.PathLike[str], model_types: Collection[str], **options: Any) -> dict[str, Any]:
     settings = read_settings(source, **options)
-    if (model_type := settings.get("model_type")) not in model_types:
+    if (model_type := settings.get("model_type")) == CLASSIFIER_TYPE:
+        raise ValueError(
+            f"{source} is a classifier, which keeps a VAE's encoder and no decoder. Open it with "
+            "OptimusForSequenceClassification, or pass the VAE that it was built on."
+        )
+    if model_type not in model_types:
         raise ValueError(
             f"{source} is not a text VAE of this package: its model type is {model_type!r}. Pass a folder written by "
             "`optimus-hf train`. To build a VAE on a pretrained backbone, give it as the encoder or the decoder."

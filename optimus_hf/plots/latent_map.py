@@ -1,9 +1,9 @@
-"""A two-dimensional map of latents."""
+"""Two-dimensional maps of latents and features."""
 
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,26 +22,41 @@ _LABEL_WIDTH = 30
 def plot_latent_map(latents: Any, labels: Iterable[Any] | None = None, method: str = "tsne", seed: int = 0) -> Figure:
     """`latents` (`[n, latent]`) projected by `"tsne"` or `"pca"`. The nine commonest labels get a colour each."""
     check_choice("method", method, METHODS)
-    check_seed(seed)
-    vectors = mappable(latents)
-    names = [None] * len(vectors) if labels is None else [_name_of(label) for label in labels]
-    if len(names) != len(vectors):
-        raise ValueError(f"Got {len(names)} labels for {len(vectors)} latents. Pass one each.")
+    return _maps({None: latents}, labels, method, seed, (7.5, 6))
 
-    figure = Figure(figsize=(7.5, 6), layout="constrained")
-    axis = figure.subplots()
-    points, axis_names = project(vectors, method, seed)
+
+def plot_feature_maps(features: Mapping[str, Any], labels: Iterable[Any], seed: int = 0) -> Figure:
+    """t-SNE maps of the same sentences side by side, one for each entry of `features`: a title and `[n, hidden]`."""
+    if not isinstance(features, Mapping) or not features:
+        raise ValueError("features must be a dict from each map's title to its vectors, with at least one entry.")
+    return _maps(features, labels, "tsne", seed, (1 + 4 * len(features), 4))
+
+
+def _maps(
+    panels: Mapping[Any, Any], labels: Iterable[Any] | None, method: str, seed: int, inches: tuple[float, float]
+) -> Figure:
+    check_seed(seed)
+    sets = [mappable(vectors) for vectors in panels.values()]
+    names = [None] * len(sets[0]) if labels is None else [_name_of(label) for label in labels]
+    for vectors in sets:
+        if len(names) != len(vectors):
+            raise ValueError(f"Got {len(names)} labels for {len(vectors)} latents. Pass one each.")
+
+    figure = Figure(figsize=inches, layout="constrained")
     coloured = sorted((name for name, _ in Counter(filter(None, names)).most_common(len(_COLOURS))), key=_natural)
     colour_of: dict[str | None, str] = dict(zip(coloured, _COLOURS, strict=False))
-    colours = [colour_of.get(name, "C7" if coloured else "C0") for name in names]
-    order = np.random.default_rng(seed).permutation(len(points))  # so that no label is always drawn on top
-    size = min(30, max(4, 12_000 / len(points)))
-    axis.scatter(points[order, 0], points[order, 1], c=[colours[row] for row in order], s=size, alpha=0.8, linewidths=0)
+    order = np.random.default_rng(seed).permutation(len(names))  # so that no label is always drawn on top
+    colours = [colour_of.get(names[row], "C7" if coloured else "C0") for row in order]
+    size = min(30, max(4, 12_000 / len(names)))
+    for axis, title, vectors in zip(figure.subplots(1, len(sets), squeeze=False)[0], panels, sets, strict=True):
+        points, axis_names = project(vectors, method, seed)
+        axis.scatter(points[order, 0], points[order, 1], c=colours, s=size, alpha=0.8, linewidths=0)
+        axis.set(xlabel=axis_names[0], ylabel=axis_names[1])
+        axis.set_title(f"{len(points):,} sentences" if title is None else str(title), parse_math=False)
+        if method == "tsne":  # its distances have no unit
+            axis.set(xticks=[], yticks=[])
     if coloured:
         _add_legend(figure, [*colour_of.items(), *([("other or none", "C7")] if "C7" in colours else [])])
-    axis.set(xlabel=axis_names[0], ylabel=axis_names[1], title=f"{len(points):,} sentences")
-    if method == "tsne":  # its distances have no unit
-        axis.set(xticks=[], yticks=[])
     return figure
 
 

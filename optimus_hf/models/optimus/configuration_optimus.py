@@ -47,8 +47,8 @@ class OptimusConfig(TextVAEConfig):
     backbones: dict[str, dict[str, Any]] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        self.encoder = _backbone_config("encoder", self.encoder or {"model_type": "bert"})
-        self.decoder = _backbone_config("decoder", self.decoder or {"model_type": "gpt2"})
+        self.encoder = backbone_config("encoder", self.encoder or {"model_type": "bert"})
+        self.decoder = backbone_config("decoder", self.decoder or {"model_type": "gpt2"})
         check_choice("injection", self.injection, INJECTIONS)
         check_integer("memory_slots", self.memory_slots)
         check_positive("initializer_range", self.initializer_range)
@@ -86,7 +86,7 @@ class OptimusConfig(TextVAEConfig):
         return self.injection != "memory"
 
 
-def _backbone_config(role: str, value: Any) -> PreTrainedConfig:
+def backbone_config(role: str, value: Any) -> PreTrainedConfig:
     is_dict = isinstance(value, dict)
     check_supported(role, value.get("model_type") if is_dict else getattr(value, "model_type", value))
     return AutoConfig.for_model(**value) if is_dict else value

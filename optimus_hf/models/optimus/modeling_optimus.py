@@ -28,6 +28,7 @@ from .configuration_optimus import OptimusConfig
 from .decoding import Decoding, plan_decoding
 from .delta import check_can_save_delta, load_delta, save_delta
 from .injection import Injection, LatentMemory
+from .pooling import pooled_features
 
 
 class OptimusForVAE(TextVAE):
@@ -161,16 +162,9 @@ class OptimusForVAE(TextVAE):
     ) -> DiagonalGaussian:
         """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
-        mask = torch.ones_like(encoder_input_ids) if encoder_attention_mask is None else encoder_attention_mask.long()
-        with fast_linears(self.encoder), self._encoder_checkpointing():
-            encoded = self.encoder(input_ids=encoder_input_ids, attention_mask=mask, return_dict=True)
-        if self.config.pooling == "pooler":
-            return self.posterior_head(encoded.pooler_output)
-        if self.config.pooling == "summary":
-            last = mask.cumsum(1).argmax(1)  # the last real token, whichever side the padding is on
-            return self.posterior_head(encoded.last_hidden_state.take_along_dim(last[:, None, None], 1)[:, 0])
-        total = (encoded.last_hidden_state.float() * mask[..., None]).sum(1)
-        return self.posterior_head(total / mask.sum(1, keepdim=True))
+        with self._encoder_checkpointing():
+            features = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
+        return self.posterior_head(features)
 
     def _encoder_checkpointing(self) -> AbstractContextManager[Any]:
         """transformers' switch for gradient checkpointing passes over XLNet, which then follows the decoder."""

@@ -1,0 +1,53 @@
+"""The settings of a classifier on an Optimus encoder."""
+
+from typing import Any
+
+from transformers import AutoConfig, PreTrainedConfig
+
+from ...checks import check_choice, check_flag, check_integer, check_number
+from ..sources import CLASSIFIER_TYPE
+from .configuration_optimus import POOLINGS, backbone_config
+
+FORMAT_VERSION = 1
+
+
+class OptimusClassifierConfig(PreTrainedConfig):
+    """The configuration of `OptimusForSequenceClassification`.
+
+    `num_labels`, `id2label` and `problem_type` are as everywhere in transformers. One label means regression.
+
+    Args:
+        encoder: the encoder's configuration, as an object or a dict.
+        pooling: as in `OptimusConfig`.
+        freeze_encoder: train the linear layer alone, on features computed without the encoder's dropout.
+        classifier_dropout: the dropout on the pooled feature.
+        summary_token_id: the id that the encoder's tokenizer puts in every input. Inputs without it are refused, since
+            a VAE's folder also holds the decoder's tokenizer, whose ids would be misread in silence.
+    """
+
+    model_type = CLASSIFIER_TYPE
+    sub_configs = {"encoder": AutoConfig}
+
+    encoder: Any = None
+    pooling: str = "mean"
+    freeze_encoder: bool = False
+    classifier_dropout: float = 0.1
+    summary_token_id: int | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_integer("format_version", self.format_version)
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This classifier was saved in format {self.format_version}, and this release reads formats up to "
+                f"{FORMAT_VERSION}. Upgrade optimus-hf."
+            )
+        self.encoder = backbone_config("encoder", self.encoder or {"model_type": "bert"})
+        super().__post_init__(**kwargs)
+        self._check()
+
+    def _check(self) -> None:
+        check_integer("num_labels", self.num_labels)
+        check_choice("pooling", self.pooling, POOLINGS)
+        check_flag("freeze_encoder", self.freeze_encoder)
+        check_number("classifier_dropout", self.classifier_dropout, 0, 1)

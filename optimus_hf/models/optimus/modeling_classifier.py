@@ -1,0 +1,190 @@
+"""A linear classifier on the pooled feature of an Optimus encoder."""
+
+import os
+import posixpath
+from contextlib import suppress
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.loss.loss_utils import ForSequenceClassificationLoss
+from transformers.modeling_outputs import SequenceClassifierOutput
+from transformers.utils import cached_file
+
+from ...checks import check_flag, check_integer
+from ...kernels.tracing import is_transformed
+from ..base import load_strictly
+from ..sources import CLASSIFIER_TYPE, HUB_OPTIONS, locate, read_model_type, read_settings
+from . import backbones
+from .configuration_classifier import OptimusClassifierConfig
+from .configuration_optimus import OptimusConfig
+from .modeling_optimus import OptimusForVAE
+from .pooling import pooled_features
+
+_SETTINGS = ("id2label", "label2id", "problem_type", "freeze_encoder", "classifier_dropout")
+
+
+class OptimusForSequenceClassification(PreTrainedModel):
+    """The encoder of an Optimus VAE under dropout and one linear layer: for sentences, pairs and regression.
+
+    As in the paper, the layer reads the encoder's pooled feature, and not z. `from_pretrained` builds one from a VAE,
+    or opens a saved one. Its inputs come from `processor.encoder_tokenizer`, or from the processor itself.
+    """
+
+    config_class = OptimusClassifierConfig
+    base_model_prefix = "encoder"
+    supports_gradient_checkpointing = True
+    accepts_loss_kwargs = False  # the loss is a mean, which Trainer must divide by the accumulation steps
+    _supports_sdpa = True
+
+    def __init__(self, config: OptimusClassifierConfig) -> None:
+        if not isinstance(config, OptimusClassifierConfig):
+            raise ValueError(
+                "A classifier needs an OptimusClassifierConfig. To build one on a VAE, use from_pretrained."
+            )
+        config._check()  # from_pretrained sets its keyword arguments on a configuration that is already built
+        super().__init__(config)
+        self.encoder = AutoModel.from_config(config.encoder, **backbones.pooler_options(config.encoder, config.pooling))
+        config.encoder = self.encoder.config
+        backbones.prepare_encoder(self.encoder)
+        self.encoder.requires_grad_(not config.freeze_encoder)
+        self.dropout = nn.Dropout(config.classifier_dropout)
+        self.classifier = nn.Linear(config.encoder.hidden_size, config.num_labels)
+        self.post_init()
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        pretrained_model_name_or_path: str | os.PathLike[str] | None = None,
+        *args: Any,
+        original_encoder: bool = False,
+        **kwargs: Any,
+    ) -> Any:
+        """Open a saved classifier, or put a new layer on the encoder of an Optimus VAE, by default the shipped one.
+
+        Args:
+            original_encoder: take the pretrained encoder that the VAE started from, as a baseline.
+            **kwargs: fields of `OptimusClassifierConfig`, such as `num_labels` and `freeze_encoder`, and transformers'
+                own options. The weights are float32 unless `dtype` is given.
+        """
+        check_flag("original_encoder", original_encoder)
+        source = locate(pretrained_model_name_or_path)
+        model_type = read_settings(source, **kwargs).get("model_type")
+        if model_type == OptimusConfig.model_type:
+            loaded = cls._from_vae(source, original_encoder, *args, **kwargs)
+        elif model_type != CLASSIFIER_TYPE:
+            raise ValueError(
+                f"{source} is neither an Optimus VAE nor a classifier built on one: its model type is {model_type!r}. "
+                "Pass a folder written by `optimus-hf train --architecture optimus`."
+            )
+        elif original_encoder:
+            raise ValueError(f"{source} is a classifier, and original_encoder needs the VAE that it was built on.")
+        else:
+            loaded = load_strictly(super().from_pretrained, source, *args, **kwargs)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model.encoder.requires_grad_(not model.config.freeze_encoder)  # loading makes every weight trainable
+        return loaded
+
+    @classmethod
+    def _from_vae(cls, source: str, original: bool, *args: Any, **kwargs: Any) -> Any:
+        hub = {name: kwargs.pop(name) for name in HUB_OPTIONS if name in kwargs}
+        given = kwargs.pop("config", None)  # the Auto class has read the VAE's, and put the labels on it
+        settings = {name: getattr(given, name) for name in _SETTINGS if hasattr(given, name)}
+        settings |= {name: kwargs.pop(name) for name in (*_SETTINGS, "num_labels") if name in kwargs}
+        check_integer("num_labels", settings.get("num_labels", 1))
+        vae = OptimusConfig.from_pretrained(source, **hub)
+        config = OptimusClassifierConfig(encoder=deepcopy(vae.encoder), pooling=vae.pooling, **settings)
+        config.label2id = {name: index for index, name in config.id2label.items()}
+        with suppress(ValueError):  # a model can be saved without its processor
+            config.summary_token_id = load_encoder_tokenizer(source, hub).cls_token_id
+
+        encoder = _original_encoder(vae, hub) if original else OptimusForVAE.from_pretrained(source, **hub).encoder
+        weights = encoder.state_dict(prefix="encoder.")
+        weights["classifier.weight"] = 0.02 * torch.randn(config.num_labels, config.encoder.hidden_size)
+        weights["classifier.bias"] = torch.zeros(config.num_labels)
+        return load_strictly(super().from_pretrained, None, *args, config=config, state_dict=weights, **kwargs)
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Save the encoder and the linear layer. Save the encoder's tokenizer in the same folder."""
+        if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
+            raise ValueError(f"{save_directory} is a file. Pass a folder to save the classifier in.")
+        if Path(save_directory, "config.json").is_file() and read_model_type(save_directory) != CLASSIFIER_TYPE:
+            raise ValueError(
+                f"{save_directory} holds another kind of model, which would be lost. Choose another folder."
+            )
+        super().save_pretrained(save_directory, *args, **kwargs)
+
+    def train(self, mode: bool = True) -> "OptimusForSequenceClassification":
+        """As in torch, except that a frozen encoder stays in evaluation mode."""
+        super().train(mode)
+        self.encoder.train(mode and not self.config.freeze_encoder)
+        return self
+
+    def features(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
+    ) -> Tensor:
+        """The pooled feature that the linear layer reads, `[batch, hidden]`, from the encoder tokenizer's output."""
+        if input_ids.shape[1] > (limit := backbones.encoder_positions(self.config.encoder)):
+            raise ValueError(f"The input has {input_ids.shape[1]} tokens, and the encoder takes {limit}. Truncate it.")
+        summary = self.config.summary_token_id
+        if summary is not None and not is_transformed() and not (input_ids == summary).any(1).all():
+            raise ValueError(
+                f"An input lacks the encoder's summary token (id {summary}), so it comes from another tokenizer. Use "
+                "processor.encoder_tokenizer: AutoTokenizer finds the decoder's in a VAE's folder."
+            )
+        # XLNet's token types would change even a single sentence's feature from the one that the VAE learned.
+        typed = token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1
+        types = {"token_type_ids": token_type_ids} if typed else {}
+        return pooled_features(self.encoder, self.config.pooling, input_ids, attention_mask, **types)
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        labels: Tensor | None = None,
+        encoder_input_ids: Tensor | None = None,
+        encoder_attention_mask: Tensor | None = None,
+        **_: Any,
+    ) -> SequenceClassifierOutput:
+        """`logits`, and with `labels` the `loss`: cross-entropy, or squared error if there is one label.
+
+        Given an `OptimusProcessor`'s batch, it reads the encoder's inputs and passes over the decoder's.
+        """
+        if encoder_input_ids is not None:
+            input_ids, attention_mask = encoder_input_ids, encoder_attention_mask
+            if labels is not None and labels.ndim == 2 and labels.shape[1] > 1 and not labels.is_floating_point():
+                labels = None  # the decoder's tokens
+        if input_ids is None:
+            raise ValueError("The classifier needs input_ids: pass the output of processor.encoder_tokenizer.")
+        features = self.features(input_ids, attention_mask, token_type_ids)
+        logits = self.classifier(self.dropout(features.to(self.classifier.weight.dtype)))
+        if labels is None:
+            return SequenceClassifierOutput(logits=logits)
+        labels = labels.float() if self.config.num_labels == 1 else labels
+        loss = ForSequenceClassificationLoss(labels, logits.float(), self.config)
+        return SequenceClassifierOutput(loss=loss, logits=logits)
+
+
+def load_encoder_tokenizer(source: str, hub: dict[str, Any]) -> PreTrainedTokenizerBase:
+    """The tokenizer of a VAE's encoder, or of a classifier saved with it or with the whole processor."""
+    root = hub.get("subfolder") or ""
+    is_classifier = read_settings(source, **hub).get("model_type") == CLASSIFIER_TYPE
+    for folder in (posixpath.join(root, "encoder_tokenizer"), *[root] * is_classifier):
+        options = hub | {"subfolder": folder}
+        with suppress(OSError, ValueError):
+            if cached_file(source, "tokenizer.json", **options):  # without it, transformers would build an empty one
+                return AutoTokenizer.from_pretrained(source, **options)
+    raise ValueError(f"The encoder's tokenizer is missing from {source}, or damaged. Save it beside the weights.")
+
+
+def _original_encoder(config: OptimusConfig, hub: dict[str, Any]) -> PreTrainedModel:
+    source = config.backbone_source("encoder")
+    if not source["name"]:
+        raise ValueError("This VAE does not record the encoder that it started from. Leave out original_encoder.")
+    options = {name: value for name, value in hub.items() if name != "subfolder"} | {"revision": source["revision"]}
+    options |= backbones.pooler_options(config.encoder, config.pooling)
+    return backbones.load_model(AutoModel, source["name"], config.encoder, torch.float32, **options)
