@@ -1,5 +1,6 @@
 """Writing where a command was told to, without destroying anything there."""
 
+import logging
 import os
 import shutil
 from collections.abc import Iterator
@@ -12,6 +13,9 @@ from safetensors import SafetensorError
 
 from ..models.card import write_card
 from ..models.sources import DELTA_NAME, WHOLE_WEIGHTS, remove_other_weights
+from ..tasks.label_files import LABEL_FILES
+
+logger = logging.getLogger(__name__)
 
 # What saving a model writes, beside its weights.
 _MODEL_FILES = (
@@ -68,6 +72,10 @@ def staged(folder: Path) -> Iterator[Path]:
             (scratch / file).replace(folder / file)
         if files:  # under torchrun, only one process writes
             remove_other_weights(folder, delta=Path(DELTA_NAME) in files)
+            if stale := [folder / name for name in LABEL_FILES if Path(name) not in files and (folder / name).exists()]:
+                logger.warning(f"The labels in {folder} went with the replaced model. `condition` learns them again.")
+                for path in stale:
+                    path.unlink()
 
 
 def save_model_folder(folder: Path, model: Any, processor: Any, **storage: bool) -> int:

@@ -1,0 +1,72 @@
+"""`optimus-hf condition`."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from ..checks import check_integer, check_seed
+from ..data.rows import printable
+from ..models.base import check_storage
+from ..models.card import write_card
+from ..models.sources import check_is_no_backbone
+from ..space import LatentSpace
+from ..tasks.label_conditional import DEFAULT_METHOD, MAX_SENTENCES, MIN_PER_LABEL, LabelConditional, count_labels
+from ..tasks.label_generators import GENERATORS
+from .destinations import check_model_folder, staged
+from .options import MODEL_HELP, SOURCE_HELP, add_file_options, read_file
+from .result import Result
+
+logger = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help=f"sentences with labels: {SOURCE_HELP}")
+    parser.add_argument("--output-dir", required=True, help="the folder to save the model and its labels in")
+    parser.add_argument("--overwrite", action="store_true", help="replace a model in that folder")
+    parser.add_argument(
+        "--method",
+        choices=GENERATORS,
+        default=DEFAULT_METHOD,
+        help=f"a prior fitted to each label, or a conditional GAN (default: {DEFAULT_METHOD})",
+    )
+    parser.add_argument(
+        "--max-sentences", type=int, default=MAX_SENTENCES, help=f"how many to learn from (default: {MAX_SENTENCES:,})"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
+    add_file_options(parser)
+    group = parser.add_argument_group("model")  # no --dtype, which would round the weights that are saved
+    group.add_argument("--model", help=MODEL_HELP)
+    group.add_argument("--device", help="such as cpu or cuda:1 (default: the accelerator, if there is one)")
+    group.add_argument("--batch-size", type=int, default=64, help="default: 64")
+    group.add_argument("--delta", action="store_true", help="save only what differs from the pretrained backbones")
+    group.add_argument("--quantize", action="store_true", help="store the delta in 8 bits, at a quarter of the size")
+
+
+def run(args: Namespace) -> Result:
+    check_storage(args.delta, args.quantize)
+    check_seed(args.seed)
+    if not args.output_dir:
+        raise ValueError("--output-dir is empty. Name a folder to save the model in.")
+    folder = Path(args.output_dir).expanduser()
+    check_model_folder(folder, args.overwrite)
+    rows = read_file(args.file, args)
+    texts = [row.text for row in rows if row.label is not None]
+    labels = [row.label for row in rows if row.label is not None]
+    if not labels:
+        raise ValueError(f"{args.file} has no label column. Add one called label, or name it with --label-column.")
+    if len(labels) < len(rows):
+        logger.warning(f"The {len(rows) - len(labels):,} row(s) without a label are left out.")
+    check_integer("--max-sentences", args.max_sentences, MIN_PER_LABEL * len(count_labels(labels)))
+
+    space = LatentSpace.from_pretrained(args.model, device=args.device, batch_size=args.batch_size)
+    if args.delta:
+        check_is_no_backbone(space.model.config, folder)
+        space.model._check_delta(folder)
+    model = LabelConditional.fit(
+        texts, labels, space, method=args.method, max_sentences=args.max_sentences, seed=args.seed
+    )
+    with staged(folder) as staging:
+        model._save(staging, args.delta, args.quantize)
+    write_card(folder, space.model.config, str(folder))
+    logger.info(f"Saved {folder}. Pass it as --model to `sample --label` and `transfer`.")
+    return Result(model.counts, [f"{printable(name)}\t{count}" for name, count in model.counts.items()])

@@ -1,0 +1,251 @@
+"""`LabelConditional`: new sentences with a label, and given sentences rewritten towards one."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ..checks import check_choice, check_integer, check_number, check_seed
+from ..data.columns import listed
+from ..latent.posterior import check_finite
+from ..latent.seeding import seeded
+from ..models.card import write_card
+from ..models.hub import push
+from ..models.sentences import as_sentences
+from ..models.sources import check_has_backbones
+from ..space import MAX_SAMPLES, LatentSpace, Sentences
+from .few_labels import fit_linear, label_names
+from .label_files import LearnedLabels, read_label_files, write_label_files
+from .label_generators import GENERATORS, LabelGAN, LabelPrior
+
+logger = logging.getLogger(__name__)
+
+DEFAULT_METHOD = "prior"
+MAX_SENTENCES = 10_000
+MIN_PER_LABEL = 2
+CANDIDATES = 3
+MAX_STRENGTH = 100
+
+_REGULARIZATION = 30.0
+_STEPS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0)  # in differences between two labels' mean latents
+_SURE = 0.5  # the share of the margin at a label's mean latent that counts as having that label
+_PROBE = "a"
+
+
+class LabelConditional:
+    """Labels learned on top of a frozen text VAE. Get one from `fit` or `from_pretrained`.
+
+    Labels are strings, and a number stands for its string. Methods that write sentences pass their extra keyword
+    arguments to `LatentSpace.decode`.
+
+    Attributes:
+        space: the VAE, which is shared with the caller and never changed.
+    """
+
+    def __init__(self, space: LatentSpace, learned: LearnedLabels) -> None:
+        self.space = space
+        self._learned, tensors = learned, learned.tensors
+        self._means, self._weight, self._bias = tensors["means"], tensors["weight"], tensors["bias"]
+        self._generator = GENERATORS[learned.method].from_tensors(
+            {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith("generator.")}
+        )
+        self._probe = _quiet(space).encode(_PROBE)
+
+    @classmethod
+    def fit(
+        cls,
+        sentences: Iterable[str],
+        labels: Iterable[Any],
+        model: LatentSpace | str | os.PathLike[str] | None = None,
+        *,
+        method: str = DEFAULT_METHOD,
+        max_sentences: int = MAX_SENTENCES,
+        seed: int = 0,
+    ) -> "LabelConditional":
+        """Learn two or more labels, each from two or more sentences. Sentences too long for the model are left out.
+
+        Args:
+            sentences, labels: one label for each sentence.
+            model: a `LatentSpace`, a folder or a Hub id. The default is the shipped model.
+            method: `"prior"` fits a Gaussian mixture to each label, and `"gan"` trains a conditional GAN.
+            max_sentences: how many to encode at most, drawn at random and shared equally among the labels.
+            seed: makes the draw and the fit repeatable.
+        """
+        check_choice("method", method, GENERATORS)
+        check_seed(seed)
+        texts = as_sentences(sentences)
+        given = label_names(labels, len(texts))
+        counts = count_labels(given)
+        check_integer("max_sentences", max_sentences, MIN_PER_LABEL * len(counts))
+        space = _open(model)
+        with seeded(seed):
+            groups = _choose(space, texts, given, max_sentences)
+            targets = torch.tensor([number for number, name in enumerate(counts) for _ in groups[name]])
+            latents = space.encode([text for name in counts for text in groups[name]])
+            check_finite(latents)
+            generator = (
+                LabelGAN.fit(latents, targets, space.quiet) if method == "gan" else LabelPrior.fit(latents, targets)
+            )
+        weight, bias = fit_linear(latents.double().numpy(), targets.numpy(), _REGULARIZATION)
+        tensors = {
+            "means": torch.stack([latents[targets == number].mean(0) for number in range(len(counts))]),
+            "weight": torch.from_numpy(weight).float(),
+            "bias": torch.from_numpy(bias).float() - targets.bincount().log(),  # a rare label is asked for as often
+            **generator.state_dict(prefix="generator."),
+        }
+        return cls(space, LearnedLabels(method, counts, tensors))
+
+    @classmethod
+    def from_pretrained(cls, name_or_path: str | os.PathLike[str], **options: Any) -> "LabelConditional":
+        """Open a folder or a Hub id. `options` are those of `LatentSpace.from_pretrained`."""
+        learned = read_label_files(name_or_path, **options)
+        return cls(LatentSpace.from_pretrained(name_or_path, **options), learned)
+
+    def save_pretrained(self, folder: str | os.PathLike[str], *, delta: bool = False, quantize: bool = False) -> None:
+        """Save the VAE as `LatentSpace.save_pretrained` does, with the labels beside it. `LatentSpace` opens it too."""
+        path = Path(folder).expanduser()
+        self._save(path, delta, quantize)
+        write_card(path, self.space.model.config, os.fspath(folder))
+
+    def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
+        """Upload what `save_pretrained` writes. The arguments are those of `LatentSpace.push_to_hub`."""
+        if delta:
+            check_has_backbones(self.space.model.config, public=True)
+        return push(repo_id, lambda folder: self._save(folder, delta, quantize), self.space.model.config, **options)
+
+    @property
+    def labels(self) -> list[str]:
+        """The labels, in sorted order."""
+        return list(self.counts)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many sentences `fit` was given for each label."""
+        return dict(self._learned.counts)
+
+    def sample(
+        self, n: int = 1, *, label: Any, seed: int | None = None, candidates: int = CANDIDATES, **generate_kwargs: Any
+    ) -> list[str]:
+        """`n` new sentences with `label`.
+
+        Each is decoded from the best of `candidates` latents: the one in which a linear classifier sees the label most
+        clearly. More give the label more often, and less variety. 1 is the generator alone.
+        """
+        check_integer("n", n, 1, MAX_SAMPLES)
+        check_integer("candidates", candidates, 1, 1000)
+        target = self._learned.number(label)
+        with seeded(seed):
+            latents = self._generator.sample(target, n)
+            for _ in range(candidates - 1):
+                others = self._generator.sample(target, n)
+                better = self._margins(others, target) > self._margins(latents, target)
+                latents[better] = others[better]
+            return self.space.decode(latents, **generate_kwargs)
+
+    def transfer(self, sentences: Sentences, to: Any, strength: float = 1.0, **generate_kwargs: Any) -> list[str]:
+        """Each sentence rewritten towards the label `to`.
+
+        Its latent moves along the line from the mean of its likeliest other label to the mean of `to`. Strength 1 is
+        the first of a few growing steps whose sentence, encoded again, is classed as `to`. Other strengths multiply
+        that step: more gives the label more often and keeps less of the sentence, and 0 is `space.reconstruct`.
+        """
+        check_number("strength", strength, 0, MAX_STRENGTH)
+        target, texts = self._learned.number(to), as_sentences(sentences)
+        if not strength or not texts:
+            return self.space.reconstruct(texts, **generate_kwargs)
+        latents = self.space.encode(texts)
+        directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
+        moves = self._search(texts, latents, directions, target)[:, None] * directions
+        return self.space._decode_near(texts, latents + strength * moves, generate_kwargs)
+
+    def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int) -> Tensor:
+        """Each sentence's first step that reaches the label or, if none does, the one that comes nearest."""
+        space, enough = _quiet(self.space), _SURE * self._margins(self._means[target, None], target)
+        steps, best = torch.full((len(texts),), _STEPS[0]), torch.full((len(texts),), -torch.inf)
+        for step in tqdm(_STEPS, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
+            rows = (best < enough).nonzero()[:, 0].tolist()
+            written = space._decode_near([texts[row] for row in rows], latents[rows] + step * directions[rows], {})
+            tried = {row: text for row, text in zip(rows, written, strict=True) if text and _fits(space, text)}
+            for row, margin in zip(tried, self._margins(space.encode(list(tried.values())), target), strict=True):
+                if margin > best[row]:
+                    steps[row], best[row] = step, margin
+        return steps
+
+    def _rivals(self, latents: Tensor, target: int) -> Tensor:
+        """The logit of each other label less the target's, `[n, labels]`."""
+        logits = latents @ self._weight.T + self._bias
+        return (logits - logits[:, target, None]).index_fill(1, torch.tensor(target), -torch.inf)
+
+    def _margins(self, latents: Tensor, target: int) -> Tensor:
+        """The log odds of the target against all other labels, `[n]`."""
+        return -self._rivals(latents, target).logsumexp(1)
+
+    def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
+        # The tolerance allows for another device or dtype.
+        if (_quiet(self.space).encode(_PROBE) - self._probe).norm() > 0.05 * self._probe.norm():
+            raise ValueError("The VAE has changed since its labels were learned. Call LabelConditional.fit again.")
+        self.space._save(folder, delta, quantize)
+        write_label_files(folder, self._learned)
+
+
+def count_labels(labels: list[str]) -> dict[str, int]:
+    """The rows of each label, in sorted order, if they are enough to learn from."""
+    counts = dict(sorted(Counter(labels).items()))
+    if len(counts) < 2:
+        raise ValueError(f"Two or more labels are needed; got {listed(list(counts)) or 'none'}. Add rows of another.")
+    if rare := [name for name, count in counts.items() if count < MIN_PER_LABEL]:
+        raise ValueError(
+            f"{len(rare):,} label(s) have too few examples: {listed(rare)}. Each needs at least {MIN_PER_LABEL}. "
+            "Add rows, or remove those labels."
+        )
+    return counts
+
+
+def _open(model: LatentSpace | str | os.PathLike[str] | None) -> LatentSpace:
+    if not isinstance(model, LatentSpace | str | os.PathLike | None):
+        raise ValueError(f"model must be a LatentSpace, a folder or a Hub id; got {type(model).__name__}.")
+    space = model if isinstance(model, LatentSpace) else LatentSpace.from_pretrained(model)
+    if space.conditions:
+        raise ValueError("A CVAE writes single words, in forms of its own. Use an Optimus or LSTM model for labels.")
+    if not space.model.config.reads_latent:
+        raise ValueError("This is a language model with no latent to hold a label. Use a model that has one.")
+    return space
+
+
+def _choose(space: LatentSpace, texts: list[str], labels: list[str], limit: int) -> dict[str, list[str]]:
+    """Each label's share of `limit`, in random order. Only the sentences that are considered are tokenized."""
+    groups: dict[str, list[str]] = {name: [] for name in labels}
+    share, too_long = limit // len(groups), []
+    for row in torch.randperm(len(texts)).tolist():
+        if len(group := groups[labels[row]]) < share:
+            (group if _fits(space, texts[row]) else too_long).append(texts[row])
+    if rare := [name for name, group in groups.items() if len(group) < MIN_PER_LABEL]:
+        raise ValueError(
+            f"{len(rare):,} label(s) have too few examples within the model's limit of {space.processor.max_length} "
+            f"tokens: {listed(rare)}. Split long rows into sentences."
+        )
+    if too_long:
+        logger.warning(
+            f"{len(too_long):,} sentence(s) are left out as too long for the limit of {space.processor.max_length} "
+            f"tokens, such as {too_long[0][:30]!r}…"
+        )
+    if (chosen := sum(map(len, groups.values()))) + len(too_long) < len(texts):
+        logger.info(
+            f"Learning from {chosen:,} of the {len(texts):,} sentences, chosen at random, at most {share:,} a label. "
+            "Raise max_sentences (--max-sentences) to use more."
+        )
+    return groups
+
+
+def _fits(space: LatentSpace, text: str) -> bool:
+    return space.processor.count_tokens(text)[0] <= space.processor.max_length
+
+
+def _quiet(space: LatentSpace) -> LatentSpace:
+    return LatentSpace(space.model, space.processor, space.batch_size, quiet=True)
