@@ -1,0 +1,1 @@
+"""Dialogue responses (SpaceFusion) and stylised responses (StyleFusion)."""

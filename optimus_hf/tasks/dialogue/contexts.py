@@ -1,0 +1,49 @@
+"""What counts as a context, and how the encoder reads one."""
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...models.processing import MAX_CHARACTERS_PER_TOKEN, TOKENIZER_OPTIONS
+from ...models.sentences import as_sentences
+
+MAX_TURNS = 10
+
+
+def as_turns(context: Any, name: str = "The context") -> list[str]:
+    """One string, or the earlier turns from first to last, as a list of turns."""
+    try:
+        turns = as_sentences(context)
+    except ValueError as error:
+        raise ValueError(f"{name} must be a string or a list of turns. {error}") from None
+    if not turns:
+        raise ValueError(f"{name} has no turns. Give it at least the one to reply to.")
+    return turns[-MAX_TURNS:]
+
+
+def as_contexts(contexts: Any) -> list[list[str]]:
+    if isinstance(contexts, str | bytes | Mapping | Set) or not isinstance(contexts, Iterable):
+        raise ValueError(f"contexts must be a list, with one context in each place; got {type(contexts).__name__}.")
+    return [as_turns(context, f"Context {number:,}") for number, context in enumerate(contexts, 1)]
+
+
+def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int) -> dict[str, Tensor]:
+    """The last `max_tokens` tokens of each context, with a separator after each turn.
+
+    `context_ages` says how many turns before the last one each token was said, and is −1 at padding.
+    """
+    tokenizer, left = processor.encoder_tokenizer, processor.encoder_padding_side == "left"
+    room = min(max_tokens, processor.max_length) - 1
+    tails = [turn[-MAX_CHARACTERS_PER_TOKEN * room :] for turns in contexts for turn in turns]
+    pieces = iter(tokenizer(tails, add_special_tokens=False, **TOKENIZER_OPTIONS)["input_ids"])
+    summary, rows = (tokenizer.cls_token_id, 0), []
+    for turns in contexts:
+        ages = reversed(range(len(turns)))
+        kept = [(token, age) for age in ages for token in [*next(pieces), tokenizer.sep_token_id]][-room:]
+        rows.append([*kept, summary] if left else [summary, *kept])
+    width = max(map(len, rows))
+    padding = [[(tokenizer.pad_token_id, -1)] * (width - len(row)) for row in rows]
+    table = torch.tensor([pad + row if left else row + pad for row, pad in zip(rows, padding, strict=True)])
+    return {"context_input_ids": table[..., 0].contiguous(), "context_ages": table[..., 1].contiguous()}

@@ -1,0 +1,171 @@
+"""An Optimus VAE that also places contexts in its space, and the loss that trains it."""
+
+from copy import copy, deepcopy
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoConfig
+
+from ...checks import check_flag, check_integer, check_number
+from ...kernels.linear import fast_linears
+from ...latent.posterior import DiagonalGaussian
+from ...models.optimus.configuration_optimus import OptimusConfig
+from ...models.optimus.modeling_optimus import OptimusForVAE
+from ...models.outputs import VAEOutput
+from .fusion import space_fusion, style_fusion
+
+DIALOGUE_FORMAT = 1
+_NOISE = 0.1  # the deviation of what is added to a point between two latents
+
+
+class DialogueConfig(OptimusConfig):
+    """`OptimusConfig`, and:
+
+    Args:
+        context_layers: how many of the encoder's top layers have a copy of their own for contexts.
+        context_tokens: how many of a context's last tokens are read.
+        fusion_weight: the weight of the fusion term beside the reconstruction's nats a sentence.
+        has_style: whether the model was trained with styled sentences.
+    """
+
+    model_type = "optimus-dialogue"
+
+    context_layers: int = 2
+    context_tokens: int = 128
+    fusion_weight: float = 2.0
+    has_style: bool = False
+    dialogue_format: int = DIALOGUE_FORMAT
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        check_integer("dialogue_format", self.dialogue_format)
+        if self.dialogue_format > DIALOGUE_FORMAT:
+            raise ValueError(
+                f"This dialogue model was saved in format {self.dialogue_format}, and this release reads formats up "
+                f"to {DIALOGUE_FORMAT}. Upgrade optimus-hf."
+            )
+        super().__post_init__(**kwargs)
+        check_integer("context_layers", self.context_layers, 1, self.encoder.num_hidden_layers)
+        check_integer("context_tokens", self.context_tokens, 3)
+        check_number("fusion_weight", self.fusion_weight, 0)
+        check_flag("has_style", self.has_style)
+
+
+AutoConfig.register(DialogueConfig.model_type, DialogueConfig)  # tokenizers look their folder's model type up
+
+
+class OptimusForDialogue(OptimusForVAE):
+    """SpaceFusion (Gao et al., NAACL 2019) and StyleFusion (Gao et al., EMNLP 2019), as Optimus uses them."""
+
+    config_class = DialogueConfig
+    style_direction: Tensor
+
+    def __init__(self, config: DialogueConfig, *backbones: Any) -> None:
+        super().__init__(config, *backbones)
+        self._stack = next(name for name, part in self.encoder.named_modules() if isinstance(part, nn.ModuleList))
+        self.context_layers = deepcopy(self._layers[-config.context_layers :])
+        self.register_buffer("style_direction", torch.zeros(config.latent_size))
+
+    @classmethod
+    def from_vae(cls, vae: OptimusForVAE) -> "OptimusForDialogue":
+        """A copy of `vae`, which reads a context as it reads a sentence."""
+        settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1}
+        del settings["model_type"]
+        config = DialogueConfig(**settings)
+        config.context_layers = min(DialogueConfig.context_layers, config.encoder.num_hidden_layers)
+        model = cls(config, deepcopy(vae.encoder), deepcopy(vae.decoder))
+        model.load_state_dict(vae.state_dict(), strict=False)
+        model.name_or_path = vae.name_or_path
+        return model.eval()
+
+    @property
+    def _layers(self) -> Any:
+        return self.encoder.get_submodule(self._stack)
+
+    def freeze_shared_layers(self) -> None:
+        """Freeze what contexts and responses both pass through, below the layers that each has for itself."""
+        self.encoder.requires_grad_(False)
+        self._layers[-self.config.context_layers :].requires_grad_(True)
+        if self.config.pooling == "pooler":
+            self.encoder.pooler.requires_grad_(True)
+
+    def train(self, mode: bool = True) -> "OptimusForDialogue":
+        super().train(mode)
+        self.posterior_head.norm.eval()  # batch norm would centre contexts and responses apart, in training only
+        return self
+
+    def encode_context(self, context_input_ids: Tensor, context_ages: Tensor) -> DiagonalGaussian:
+        """Where the replies to each context lie. The arguments come from `context_batch`."""
+        layers = nn.ModuleList([*self._layers[: -self.config.context_layers], *self.context_layers])
+        inputs = {"input_ids": context_input_ids, "attention_mask": (context_ages >= 0).long()}
+        if getattr(self.config.encoder, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = context_ages % 2  # the speaker
+        with fast_linears(self.encoder):  # the stock encoder runs the copied layers, so it also masks their padding
+            encoded = _with_part(self.encoder, self._stack, layers)(**inputs, return_dict=True)
+        if self.config.pooling == "pooler":
+            return self.posterior_head(encoded.pooler_output)
+        if self.config.pooling == "summary":
+            return self.posterior_head(encoded.last_hidden_state[:, -1])
+        last_turn = (context_ages == 0)[..., None]  # its tokens have attended to the earlier turns
+        return self.posterior_head((encoded.last_hidden_state.float() * last_turn).sum(1) / last_turn.sum(1))
+
+    def forward(  # type: ignore[override]
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        *,
+        latents: Tensor | None = None,  # generate passes on only the arguments that are named here
+        logits_to_keep: int = 0,
+        _decoding: Any = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The training loss for a batch with contexts. Any other call is `OptimusForVAE`'s."""
+        if "context_input_ids" in kwargs:
+            return self._fuse(input_ids, **kwargs)
+        named: Any = {"latents": latents, "logits_to_keep": logits_to_keep, "_decoding": _decoding}
+        return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs)
+
+    def _fuse(self, input_ids: Tensor, labels: Tensor, _softmax: Any = None, **batch: Tensor) -> VAEOutput:
+        """`nll` is that of each response under its context's latent.
+
+        The loss averages that with the other reconstruction terms. Each row computes one of those, drawn at random,
+        which leaves the expected loss as it is and takes two decoder passes a row in place of three or five.
+        """
+        contexts = self.encode_context(batch["context_input_ids"], batch["context_ages"]).sample()
+        posterior = self.encode(**batch)
+        responses = posterior.sample()
+        share, noise = torch.rand_like(responses[:, :1]), _NOISE * torch.randn_like(responses)
+        points = [responses, contexts.lerp(responses, share) + noise]
+        has_style = "style_labels" in batch
+        if has_style:
+            styled = self.encode(batch["style_encoder_input_ids"], batch["style_encoder_attention_mask"]).sample()
+            points.append(styled.lerp(responses, share) + noise)
+            fusion = style_fusion(contexts, responses, styled)
+        else:
+            fusion = space_fusion(contexts, responses)
+        term = torch.randint_like(labels[:, :1], len(points))
+        drawn, drawn_ids, drawn_labels = torch.stack(points, 1).take_along_dim(term[..., None], 1), input_ids, labels
+        if has_style:  # the nearer the point is to the styled sentence, the more often that is the target
+            swap = (term == 2) & (torch.rand_like(share) > share)
+            drawn_ids = torch.where(swap, batch["style_input_ids"], input_ids)
+            drawn_labels = torch.where(swap, batch["style_labels"], labels)
+        # Padding is on the right, where a causal decoder needs no mask for it.
+        decoded = super().forward(
+            torch.cat([input_ids, drawn_ids]),
+            labels=torch.cat([labels, drawn_labels]),
+            latents=torch.cat([contexts, drawn[:, 0]]),
+            _softmax=_softmax,
+        )
+        nll, drawn_nll = decoded.nll.chunk(2)
+        reconstruction = (nll.mean() + len(points) * drawn_nll.mean()) / (1 + len(points))
+        kl = None if self.config.deterministic else posterior.kl().sum(1)  # logged, and no part of the loss
+        return VAEOutput(loss=reconstruction + self.config.fusion_weight * fusion, nll=nll, kl=kl)
+
+
+def _with_part(module: nn.Module, path: str, part: nn.Module) -> nn.Module:
+    """A module that shares everything with `module` except the part at `path`."""
+    name, _, rest = path.partition(".")
+    view = copy(module)
+    view._modules = {**module._modules, name: _with_part(getattr(module, name), rest, part) if rest else part}
+    return view

@@ -1,0 +1,213 @@
+"""`Responder`: contexts in, replies out."""
+
+import os
+from collections.abc import Iterable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import tqdm
+
+from ...checkpoints.loading import DTYPES, _load_processor, _resolve_device
+from ...checks import check_choice, check_integer, check_number
+from ...latent.posterior import DiagonalGaussian
+from ...latent.seeding import seeded
+from ...models.base import check_processor_matches
+from ...models.optimus.decoding import Decoding
+from ...models.optimus.modeling_optimus import OptimusForVAE
+from ...models.sentences import as_sentences
+from ...models.sources import HUB_OPTIONS, locate, read_model_type, read_settings
+from ...space import LatentSpace
+from .contexts import as_contexts, as_turns, context_batch
+from .modeling import DialogueConfig, OptimusForDialogue
+from .sampling import NucleusSampler
+
+Context = str | Iterable[str]
+
+_MAX_REPLIES = 1000
+_MAX_STYLE = 4
+_ATTEMPTS = 4  # at a reply that differs from the others
+_DIRECTION_SENTENCES = 2000  # of each kind, for the style's direction
+
+
+class Responder:
+    """Writes replies to a dialogue (SpaceFusion), in a style if it learned one (StyleFusion).
+
+    Make one with `fit`, or open one with `from_pretrained`. A context is one string, or a list of the earlier turns
+    from first to last. Only its last ten turns are read, and of those the last `context_tokens` tokens.
+
+    Args:
+        model, processor: the parts of another `Responder`.
+        batch_size: how many replies are written at once.
+    """
+
+    def __init__(self, model: Any, processor: Any, batch_size: int = 64) -> None:
+        check_integer("batch_size", batch_size)
+        if not isinstance(model, OptimusForDialogue):
+            raise ValueError(f"A {type(model).__name__} has not learned to reply. Train it with Responder.fit.")
+        check_processor_matches(model, processor)
+        self.model, self.processor, self.batch_size = model.eval(), processor, batch_size
+
+    @classmethod
+    def fit(
+        cls,
+        contexts: Iterable[Context],
+        responses: Iterable[str],
+        *,
+        style_sentences: Iterable[str] | None = None,
+        model: "str | os.PathLike[str] | LatentSpace | Responder | None" = None,
+        context_tokens: int = 128,
+        **training_arguments: Any,
+    ) -> "Responder":
+        """Train a copy of `model` to give each context its response.
+
+        Args:
+            style_sentences: sentences in a style, which need not be replies. They give `respond` its `style`.
+            model: an Optimus VAE, or a `Responder` to train further, or the folder or Hub id of either. The default is
+                the shipped model.
+            context_tokens: how many of a context's last tokens are read.
+            **training_arguments: fields of `VAETrainingArguments`, such as `num_train_epochs`, but not those of β.
+        """
+        from .training import train, training_run
+
+        histories, replies = as_contexts(contexts), _sentences("responses", responses)
+        styled = [] if style_sentences is None else _sentences("style_sentences", style_sentences)
+        if len(histories) != len(replies):
+            raise ValueError(f"Got {len(histories):,} contexts and {len(replies):,} responses. Pass one for each.")
+        check_integer("context_tokens", context_tokens, 3)
+        with training_run(training_arguments) as args:
+            trained, processor = _trainable_copy(model)
+            for name, texts in (("responses", replies), ("style_sentences", styled)):
+                try:
+                    processor.count_tokens(texts, check=True)
+                except ValueError as error:
+                    raise ValueError(f"In {name}: {error}") from None
+            trained.config.update({"context_tokens": context_tokens, "has_style": bool(styled)})
+            train(trained, processor, args, histories, replies, styled)
+        if styled:
+            space = LatentSpace(trained, processor, quiet=True)
+            trained.style_direction.copy_(space.direction(_thinned(replies), _thinned(styled)))
+        return cls(trained, processor)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name_or_path: str | os.PathLike[str],
+        *,
+        device: str | torch.device | None = None,
+        dtype: str | torch.dtype = torch.float32,
+        batch_size: int = 64,
+        **hub_options: Any,
+    ) -> "Responder":
+        """Open a folder or a Hub id that `save_pretrained` wrote. The options are as in `LatentSpace`."""
+        for name in hub_options:
+            check_choice("A Hub option", name, HUB_OPTIONS)
+        check_choice("dtype", dtype := str(dtype).removeprefix("torch."), DTYPES)
+        source, device = locate(name_or_path), _resolve_device(device)
+        if (found := read_settings(source, **hub_options).get("model_type")) != DialogueConfig.model_type:
+            raise ValueError(
+                f"{name_or_path} is not a dialogue model: its model type is {found!r}. Train one with Responder.fit."
+            )
+        model = OptimusForDialogue.from_pretrained(source, dtype=getattr(torch, dtype), **hub_options)
+        return cls(model.to(device), _load_processor(source, hub_options), batch_size)
+
+    def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
+        """Save the whole model and its processor."""
+        self.model.save_pretrained(Path(folder).expanduser())
+        self.processor.save_pretrained(Path(folder).expanduser())
+
+    def respond(
+        self, context: Context, n: int = 1, *, style: float = 0.0, top_p: float = 0.9, seed: int | None = None
+    ) -> list[str]:
+        """`n` replies to one context. One that repeats another is drawn again, up to three times.
+
+        Args:
+            style: how far to move from ordinary replies (0) towards the style sentences (1, their average), up to 4.
+            top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy.
+            seed: makes the result repeatable.
+        """
+        return self.respond_all([as_turns(context)], n, style=style, top_p=top_p, seed=seed)[0]
+
+    @torch.no_grad()
+    def respond_all(
+        self,
+        contexts: Iterable[Context],
+        n: int = 1,
+        *,
+        style: float = 0.0,
+        top_p: float = 0.9,
+        seed: int | None = None,
+    ) -> list[list[str]]:
+        """`respond` for each of many contexts, in batches."""
+        histories = as_contexts(contexts)
+        check_integer("n", n, 1, _MAX_REPLIES)
+        check_number("style", style, 0, _MAX_STYLE)
+        check_number("top_p", top_p, 0, 1)
+        if style and not self.model.config.has_style:
+            raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
+        size, replies = self.batch_size, []
+        with seeded(seed), tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar:
+            for start in range(0, len(histories), size):
+                batch = context_batch(self.processor, histories[start : start + size], self.model.config.context_tokens)
+                posterior = self.model.encode_context(
+                    **{name: ids.to(self.model.device) for name, ids in batch.items()}
+                )
+                replies += self._different(posterior, n, style * self.model.style_direction, top_p)
+                bar.update(len(posterior.mean))
+        return replies
+
+    def _different(self, posterior: DiagonalGaussian, n: int, shift: Tensor, top_p: float) -> list[list[str]]:
+        found: list[list[str]] = [[] for _ in posterior.mean]
+        for attempt in range(1, _ATTEMPTS + 1):
+            rows = [row for row, replies in enumerate(found) for _ in range(n - len(replies))]
+            if not rows:
+                break
+            latents = DiagonalGaussian(posterior.mean[rows], posterior.logvar[rows]).sample() + shift
+            texts = [text for some in latents.split(self.batch_size) for text in self._write(some, top_p)]
+            for row, text in zip(rows, texts, strict=True):
+                if attempt == _ATTEMPTS or (text and text not in found[row]):
+                    found[row].append(text)
+        return found
+
+    def _write(self, latents: Tensor, top_p: float) -> list[str]:
+        end = self.processor.tokenizer.eos_token_id
+        ids = self.model.generate(
+            latents=latents,
+            do_sample=False,
+            min_new_tokens=1,
+            logits_processor=[NucleusSampler(top_p, end)],
+            _decoding=Decoding(end),  # the sampler reads no finished row, so the decoder can drop them
+        )
+        return self.processor.batch_decode(ids, skip_special_tokens=True)
+
+
+def _trainable_copy(model: Any) -> tuple[OptimusForDialogue, Any]:
+    if model is None or isinstance(model, str | os.PathLike):
+        kind = Responder if read_model_type(locate(model)) == DialogueConfig.model_type else LatentSpace
+        model = kind.from_pretrained(locate(model))
+    if isinstance(model, Responder):
+        return deepcopy(model.model).float(), model.processor
+    if isinstance(model, LatentSpace) and isinstance(model.model, OptimusForVAE):
+        return OptimusForDialogue.from_vae(model.model).float(), model.processor
+    raise ValueError(
+        "model must be an Optimus VAE as a LatentSpace, a Responder, or the folder or Hub id of either; got "
+        f"{type(getattr(model, 'model', model)).__name__}."
+    )
+
+
+def _sentences(name: str, values: Any) -> list[str]:
+    if isinstance(values, str):
+        raise ValueError(f"{name} must be a list of sentences; got one string. Read a file with load_sentences.")
+    try:
+        sentences = as_sentences(values)
+    except ValueError as error:
+        raise ValueError(f"In {name}: {error}") from None
+    if len(sentences) < 2:
+        raise ValueError(f"{name} needs at least two sentences, and works best with thousands; got {len(sentences)}.")
+    return sentences
+
+
+def _thinned(sentences: list[str]) -> list[str]:
+    return sentences[:: 1 + len(sentences) // _DIRECTION_SENTENCES]
