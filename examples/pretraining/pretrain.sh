@@ -9,22 +9,29 @@
 #   DATASET_CONFIG  the Hub dataset's configuration, such as 20231101.en
 #   PROCESSES       the number of GPUs, over all nodes (default: 1)
 #   BATCH           sentences on each (default: 16)
-#   LAUNCH          flags for accelerate launch (default: one GPU, or many_gpus.yaml for more)
+#   ACCUMULATION    batches in a step (default: 1)
+#   LAUNCH          with several processes, flags for accelerate launch (default: many_gpus.yaml)
 set -euo pipefail
 
 source=${1:?give the documents: a Hub dataset id, a file or a folder} folder=${2:?give a folder to work in}
-processes=${PROCESSES:-1} batch=${BATCH:-16}
-config=$(dirname "$0")/accelerate/$([ "$processes" = 1 ] && echo one_gpu || echo many_gpus).yaml
-read -ra launch <<<"${LAUNCH:-}"
+processes=${PROCESSES:-1} batch=${BATCH:-16} accumulation=${ACCUMULATION:-1}
+step=$((processes * batch * accumulation))
+if [ "$processes" = 1 ]; then
+    # Accelerate's launcher would kill one process 5 seconds after a signal, before its checkpoint is saved.
+    gpus=${CUDA_VISIBLE_DEVICES-0}
+    launcher=(env "CUDA_VISIBLE_DEVICES=${gpus%%,*}" optimus-hf)
+else
+    # shellcheck disable=SC2206  # LAUNCH is a list of flags
+    launcher=(accelerate launch --config_file "$(dirname "$0")/accelerate/many_gpus.yaml" --num_processes "$processes"
+        ${LAUNCH:-} -m optimus_hf)
+fi
 
 if [ ! -e "$folder/sentences/sentences-00000.txt" ]; then
-    rm -rf "$folder"/sentences/.splitting-*  # what a killed split left
     optimus-hf split "$source" --output-dir "$folder/sentences" ${DATASET_CONFIG:+--dataset-config "$DATASET_CONFIG"}
 fi
 sentences=$(cat "$folder"/sentences/*.txt | wc -l)
 
-exec accelerate launch --config_file "$config" --num_processes "$processes" ${launch[@]+"${launch[@]}"} \
-    -m optimus_hf train "$folder/sentences" --streaming --output-dir "$folder/model" --resume \
+exec "${launcher[@]}" train "$folder/sentences" --streaming --output-dir "$folder/model" --resume \
     --recipe paper --beta-cycles 10 --kl-threshold 1 --length-weighted-loss false --max-length 256 \
-    --per-device-train-batch-size "$batch" --max-steps $(((sentences + batch * processes - 1) / (batch * processes))) \
-    --save-steps 2000 --save-total-limit 2 --logging-steps 100 "${@:3}"
+    --per-device-train-batch-size "$batch" --gradient-accumulation-steps "$accumulation" \
+    --max-steps $(((sentences + step - 1) / step)) --save-steps 2000 --save-total-limit 2 --logging-steps 100 "${@:3}"

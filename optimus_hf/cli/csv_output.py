@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +11,8 @@ from .destinations import check_output_file
 from .result import Result
 
 logger = logging.getLogger(__name__)
+
+_VALUE = re.compile(r"[$€£(.]*\d[\d\s.,:/%)-]*(e[+-]?\d+|[ap]m)?|true|false", re.IGNORECASE)  # a number, date or time
 
 
 def add_output_options(parser: ArgumentParser) -> None:
@@ -43,8 +46,9 @@ def write_csv(path: Path, columns: dict[str, list[str]]) -> None:
     # Excel needs the byte-order mark to read UTF-8. Where it splits at semicolons, the quotes keep a text whole.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         rows: list[Sequence[str]] = [list(columns), *zip(*columns.values(), strict=True)]
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_not_a_formula, row) for row in rows)
+        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
 
 
-def _not_a_formula(cell: str) -> str:
-    return "'" + cell if cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+def _as_text(cell: str) -> str:
+    formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if formula or _VALUE.fullmatch(cell.strip()) else cell

@@ -4,9 +4,10 @@ import logging
 import math
 import os
 import re
+import shutil
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, count, islice, pairwise
 from pathlib import Path
@@ -16,7 +17,7 @@ from tqdm.auto import tqdm
 
 from ..checks import check_integer
 from ..data.documents import Splitter
-from ..data.loading import Row, find_shards, stream_rows
+from ..data.loading import Row, stream_source
 from .destinations import check_empty_folder
 from .options import add_file_options, read_options
 from .result import Result
@@ -24,7 +25,6 @@ from .result import Result
 logger = logging.getLogger(__name__)
 
 _BINS, _BAR = 8, 40
-_LONGEST_PARAGRAPH = 2**20
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,10 +47,11 @@ def run(args: Namespace) -> Result:
     if not re.fullmatch(r"[a-z]{2,3}(-\w+)*", args.language):
         raise ValueError(f"--language must be a code such as en or de; got {args.language!r}.")
     folder = Path(args.output_dir).expanduser().resolve()
+    for leftover in folder.glob(".splitting-*"):  # of a run that was killed
+        shutil.rmtree(leftover)
     check_empty_folder(folder)
-    options = replace(read_options(args), documents=True)
-    rows = chain.from_iterable(stream_rows(shard, options) for shard in find_shards(args.file, options))
-    documents = _paragraphs(rows) if args.join_lines else _texts(rows)
+    options = replace(read_options(args), documents=True, wrapped=args.join_lines)
+    documents = _texts(stream_source(args.file, options), args.join_lines)
     splitter = Splitter(args.language, args.min_words, args.max_words)
 
     folder.mkdir(parents=True, exist_ok=True)
@@ -75,32 +76,13 @@ def run(args: Namespace) -> Result:
     return Result({**counts, "files": len(files), "words": dict(sorted(splitter.lengths.items()))}, lines)
 
 
-def _texts(rows: Iterator[Row]) -> Iterator[str]:
+def _texts(rows: Iterator[Row], joined: bool) -> Iterator[str]:
     first = list(islice(rows, 200))
     lines = [line.strip() for row in first for line in row.text.splitlines() if line.strip()]
     run_on = sum(a[-1].isalnum() and b[0].islower() for a, b in pairwise(lines))
-    if 4 * run_on > len(lines):
+    if not joined and 4 * run_on > len(lines):
         logger.warning("Many lines seem to stop in mid-sentence. If the text is wrapped, pass --join-lines.")
     return (row.text for row in chain(first, rows))
-
-
-def _paragraphs(rows: Iterable[Row]) -> Iterator[str]:
-    """A row of a table or of JSON may hold several paragraphs. A text file's paragraph spans neighbouring rows."""
-    lines: list[str] = []
-    follows, size = None, 0
-    for row in rows:
-        if lines and (row.source, row.line) != follows:
-            yield " ".join(lines)
-            lines, size = [], 0
-        if "\n" in row.text:
-            yield "\n".join(" ".join(part.split()) for part in re.split(r"\n\s*\n", row.text))
-            continue
-        lines.append(row.text)
-        follows, size = (row.source, row.line + 1), size + len(row.text)
-        if size > _LONGEST_PARAGRAPH:
-            raise ValueError(f"{row.place}: no empty line has ended a paragraph in 1 MB. Leave out --join-lines.")
-    if lines:
-        yield " ".join(lines)
 
 
 def _write_shards(sentences: Iterator[str], folder: Path, size: int) -> list[Path]:

@@ -33,6 +33,16 @@ _VOCABULARY_ROWS = 100_000
 _HOPELESS_ROWS = 1000
 
 
+def _held_out(args: Namespace) -> list[Row] | None:
+    if args.eval_file is None:
+        return None
+    same = args.eval_file == args.file
+    if same and args.eval_split in (None, args.split):
+        logger.warning("--eval-file is the training data. Pass other sentences or, for a Hub dataset, --eval-split.")
+    choice = {"split": args.eval_split, "dataset_config": args.dataset_config if same or args.eval_split else None}
+    return read_file(args.eval_file, Namespace(**vars(args) | choice))
+
+
 class SentenceFiles:
     unit = "sentence(s)"
 
@@ -43,7 +53,7 @@ class SentenceFiles:
             self.rows = [row for row in rows if row.text not in PATH_ENDS]
         else:
             self.rows = read_file(args.file, args)
-        self.held_out = None if args.eval_file is None else read_file(args.eval_file, args)
+        self.held_out = _held_out(args)
         self.texts, self.size = [row.text for row in self.rows], len(self.rows)
 
     def datasets(self, processor: Any) -> tuple[list[Any], list[Any] | None]:
@@ -67,7 +77,7 @@ class StreamedFiles:
         self.stream = sentence_stream(args.file, self.options)
         if not any(islice(self.stream, 1)):
             raise ValueError(f"{args.file} holds no sentences. Give it one sentence for each line or row.")
-        self.held_out = None if args.eval_file is None else read_file(args.eval_file, args)
+        self.held_out = _held_out(args)
 
     @property
     def texts(self) -> list[str]:

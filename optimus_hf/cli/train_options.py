@@ -39,6 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--recipe", choices=RECIPES, default="fast", help="defaults for all below (default: fast)")
     parser.add_argument("--model", help=f"continue from this trained model: a folder, a Hub id or {DEFAULT_MODEL}")
     parser.add_argument("--eval-file", help="held-out sentences, scored at the end and as --eval-strategy says")
+    parser.add_argument("--eval-split", help="the split of --eval-file, if that is a Hub dataset")
     parser.add_argument("--max-length", type=int, help="the most tokens in a row (default: the model's limit)")
     parser.add_argument("--drop-long", action="store_true", help="leave out longer sentences instead of stopping")
     parser.add_argument("--overwrite", action="store_true", help="replace a model and checkpoints in the output folder")
@@ -51,7 +52,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
     design = parser.add_argument_group("a new model")
     design.add_argument("--architecture", choices=ARCHITECTURES, help="default: optimus")
-    design.add_argument("--encoder", help="a pretrained BERT, MiniLM, RoBERTa or DistilBERT")
+    design.add_argument("--encoder", help="a pretrained BERT, MiniLM, RoBERTa, DistilBERT or XLNet")
     design.add_argument("--decoder", help="a pretrained GPT-2, Llama or GPT-NeoX")
     design.add_argument("--latent-size", type=int, help="the length of a latent vector")
     design.add_argument("--injection", choices=INJECTIONS, help="how the decoder reads the latent")

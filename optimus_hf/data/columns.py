@@ -92,6 +92,9 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _matches(names: Sequence[str], wanted: Sequence[str]) -> list[int]:
-    exact = [index for index, name in enumerate(names) if name in wanted]
-    folded = [name.strip().casefold() for name in wanted]
-    return exact or [index for index, name in enumerate(names) if name.strip().casefold() in folded]
+    """For each wanted name, the columns spelt just so or, if none is, in another case."""
+    found = []
+    for name in wanted:
+        exact = [index for index, cell in enumerate(names) if cell == name]
+        found += exact or [i for i, cell in enumerate(names) if cell.strip().casefold() == name.strip().casefold()]
+    return found

@@ -29,9 +29,11 @@ def read_cells(
             yield first, [title.strip(_DELIMITERS + " ")]
             first += 1
         lines = chain([header], lines)
+        if delimiter == "," and "," not in header and _commas_are_text(head[found[0] + 1 :]):
+            delimiter = ";"  # where that is the separator, a spreadsheet puts no quotes around a comma
     else:
         delimiter = _sniffed(head, likeliest)
-    yield from _read_tsv(lines, first, name) if delimiter == "\t" else _parse(lines, first, delimiter, quoted=True)
+    yield from _read_tsv(lines, first, name) if delimiter == "\t" else _parse(lines, first, delimiter, True, name)
 
 
 def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
@@ -43,9 +45,25 @@ def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
     else:
         return False
     header, rows = head[start], head[start + 1 :]
-    if delimiter not in header or is_sentence(",".join(cell.strip() for cell in header.split(delimiter))):
+    cells = [cell.strip() for cell in header.split(delimiter)]
+    if len(cells) == 1 or any(map(is_sentence, cells)):
         return False
-    return (start == 0 and " " not in header.strip()) or 2 * sum(delimiter in row for row in rows) > len(rows)
+    fitting = sum(_width(row, delimiter) == len(cells) for row in rows)
+    return (start == 0 and " " not in header.strip()) or 2 * fitting > len(rows)
+
+
+def looks_like_csv(head: Sequence[str]) -> bool:
+    """Whether every line has the same number of cells, and the first has no space after its separators."""
+    return len(head) > 1 and any(
+        f"{delimiter} " not in head[0]
+        and (width := _width(head[0], delimiter)) > 1
+        and all(_width(line, delimiter) == width for line in head[:TITLE_ROWS])
+        for delimiter in ",;"
+    )
+
+
+def _width(line: str, delimiter: str) -> int:
+    return re.sub(r'"[^"]*"', "", line).count(delimiter) + 1
 
 
 def _named_header(head: Sequence[str], delimiters: str, options: ReadOptions) -> tuple[int, str] | None:
@@ -54,7 +72,16 @@ def _named_header(head: Sequence[str], delimiters: str, options: ReadOptions) ->
         rows = [[cell.strip().strip('"') for cell in line.split(delimiter)] for line in head[:TITLE_ROWS]]
         if any(names_the_text(cells, options) for cells in rows) and (index := find_header(rows, options)) is not None:
             found.append((index, delimiter))
-    return min(found, key=lambda pair: pair[0], default=None)
+    if not found:
+        return None
+    top = min(index for index, _ in found)  # a title such as "Sentences" yields to a header just under it
+    wide = [(index, delimiter) for index, delimiter in found if index <= top + 1 and delimiter in head[index]]
+    return min(wide or found, key=lambda pair: pair[0])
+
+
+def _commas_are_text(rows: Sequence[str]) -> bool:
+    bare = [row for row in rows if _width(row, ",") > 1]
+    return bool(bare) and not any(re.search(r"\D,\S|,\s*\w*\s*$", row) for row in bare)
 
 
 def _sniffed(head: Sequence[str], likeliest: str) -> str:
@@ -83,7 +110,7 @@ def _read_tsv(lines: Iterator[str], first: int, name: str) -> Iterator[Cells]:
                 last = line + cell.count("\n")
                 logger.warning(f"{name}: lines {line:,} to {last:,} are in one pair of quotes, so they are one row.")
             unquoted_any = True
-        yield from _parse(window, first, "\t", quoted)
+        yield from _parse(window, first, "\t", quoted, name)
         first += len(window)
 
 
@@ -100,8 +127,9 @@ def _windows(lines: Iterator[str]) -> Iterator[list[str]]:
     yield window
 
 
-def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> Iterator[Cells]:
-    line, size = first, 0
+def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool, name: str) -> Iterator[Cells]:
+    line, size, warned = first, 0, delimiter == "\t"
+    closing = re.compile(rf'(?<!")((?:"")*+") +(?={re.escape(delimiter)})')
 
     def limited() -> Iterator[str]:
         nonlocal size
@@ -109,16 +137,26 @@ def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> It
             size += len(text) + 1
             if size > MAX_RECORD + 1:
                 raise csv.Error("it is longer than the limit of 1 MB for one record")
-            yield text.rstrip(" ") + "\n"  # the parser allows nothing after a closing quote
+            # The parser allows no space after a closing quote.
+            yield (closing.sub(r"\1", text) if quoted and '" ' in text else text).rstrip(" ") + "\n"
 
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
     quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     reader = csv.reader(limited(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
+            last = first + reader.line_num - 1
+            if not warned and last > line and _holds_rows(cells, delimiter):
+                warned = True
+                logger.warning(f"{name}: lines {line:,} to {last:,} are in one pair of quotes, so they are one row.")
             yield line, cells
             line, size = first + reader.line_num, 0
     except csv.Error as error:
         raise ValueError(
             f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
         ) from None
+
+
+def _holds_rows(cells: list[str], delimiter: str) -> bool:
+    """Whether each line of the record would pass for a row, as when a stray quote joins them."""
+    return len(cells) > 1 and all(line.count(delimiter) >= len(cells) - 1 for line in delimiter.join(cells).split("\n"))

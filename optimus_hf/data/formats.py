@@ -4,16 +4,16 @@ import io
 import logging
 import re
 from collections.abc import Iterator
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import IO
 
 from .columns import names_the_text
-from .delimited import is_csv, read_cells
+from .delimited import is_csv, looks_like_csv, read_cells
 from .hub_datasets import dataset_records
 from .json_files import json_document_records, json_lines_records
 from .lines import STDIN, open_bytes, read_text, split_lines
 from .parquet import parquet_records
-from .rows import FENCE, ReadOptions, Record
+from .rows import FENCE, MAX_RECORD, ReadOptions, Record
 from .shards import Shard, extension_of
 from .tables import table_records
 from .workbooks import MAX_WORKBOOK, sheet_records
@@ -61,12 +61,27 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
         raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
     if head and names_the_text(head[:1], options):
         logger.warning(f"{name}: {head[0].strip()!r} is read as a sentence. If it is a header, name the file .csv.")
+    elif looks_like_csv(head):
+        logger.warning(
+            f"{name}: each line is read as a sentence, {head[0][:60]!r} too. If it is a table, name it .csv."
+        )
     logger.debug(f"{name}: plain text, with one row a line.")
     records = (
         (number, "" if "```" in line and FENCE.fullmatch(line) else line, None, None)
         for number, line in enumerate(lines, 1)
     )
-    return name, "line", records
+    return name, "line", _paragraphs(records) if options.wrapped else records
+
+
+def _paragraphs(lines: Iterator[Record]) -> Iterator[Record]:
+    for filled, group in groupby(lines, lambda record: bool(record[1].strip())):
+        first, text = 0, ""
+        for number, line, *_ in group:
+            first, text = first or number, f"{text} {line}"
+            if len(text) > MAX_RECORD:
+                raise ValueError(f"no empty line ends the paragraph on line {first:,} in 1 MB. Leave out --join-lines.")
+        if filled:
+            yield first, text, None, None
 
 
 def _kind(head: list[str], shard: Shard, options: ReadOptions) -> str:

@@ -76,6 +76,9 @@ def _of_columns(document: dict[str, Any], options: ReadOptions) -> list[Any]:
     text, label, _ = choose_columns(list(document), options)
     texts, labels = values[text], None if label is None else values[label]
     if not isinstance(texts, list | dict):
+        for key, items in document.items():
+            if isinstance(items, list) and any(isinstance(i, dict) and names_the_text([*i], options) for i in items):
+                raise ValueError(f"it has a text of its own, and texts under {key!r}. Save only those to be read.")
         return [document]
     if isinstance(texts, list) and any(isinstance(item, dict) for item in texts):
         return texts  # {"sentences": [{"text": ...}]}

@@ -49,7 +49,7 @@ def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
 
 
 def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions) -> Iterator[Row]:
-    tidy = _tidy_lines if options.documents else _tidy
+    tidy = _tidy_paragraphs if options.wrapped else _tidy_lines if options.documents else _tidy
     kept = empty = unlabelled = first_empty = first_unlabelled = 0
     for line, text, label, pair in records:
         label = label and _tidy(label)
@@ -96,3 +96,7 @@ def _tidy(text: str) -> str:
 
 def _tidy_lines(text: str) -> str:
     return "\n".join(map(_tidy, text.splitlines())).strip()
+
+
+def _tidy_paragraphs(text: str) -> str:
+    return "\n".join(map(_tidy, _tidy_lines(text).split("\n\n"))).strip()

@@ -22,6 +22,7 @@ class ReadOptions:
     split: str | None = None  # this and the next choose within a Hub dataset
     dataset_config: str | None = None
     documents: bool = False  # keep the line breaks inside a record, and expect paragraphs
+    wrapped: bool = False  # in such documents, only an empty line ends a paragraph
     pair_column: str | None = None  # a second text that every row must have
 
     @property

@@ -71,6 +71,9 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
     for index, row in enumerate(rows[:TITLE_ROWS]):
         cells = [cell for cell in row if cell.strip()]
         if names_the_text(cells, options):
+            below = [cell for row in rows[index + 1 : index + 2] for cell in row if cell.strip()]
+            if len(cells) == 1 < len(below) and names_the_text(below, options):  # a title such as "Sentences"
+                return index + 1
             return index if widest < max(2, len(cells)) or names_the_labels(cells, options) else None
         widest = max(widest, len(cells))
     return None

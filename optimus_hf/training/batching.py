@@ -1,11 +1,12 @@
 """The part of `VAETrainer` that checks datasets and turns them into batches."""
 
 import logging
+from functools import partial
 from typing import Any
 
 from torch import nn
 from torch.utils.data import DataLoader, IterableDataset, Sampler
-from transformers.trainer_utils import has_length
+from transformers.trainer_utils import IntervalStrategy, SaveStrategy, has_length
 
 from ..data.collator import TextCollator, characters_of, measure_dataset, some_texts
 from ..data.sampler import LengthBucketSampler, LengthBucketStream, start_pass
@@ -14,6 +15,7 @@ from ..latent.contrastive import first_noise
 from ..models.base import check_processor_matches
 from .long_batches import LongBatches
 from .publishing import PublishingTrainer
+from .signals import start_sheltered
 
 logger = logging.getLogger(__name__)
 
@@ -55,19 +57,20 @@ class BatchingTrainer(PublishingTrainer):
         return self.args.seed if self.args.data_seed is None else self.args.data_seed
 
     def _check_data(self) -> None:
+        config = self.model.config
         if self._reads_text:
             for dataset in filter(has_length, self._eval_datasets):
                 measure_dataset(dataset, self.processing_class, "eval_dataset")
             if has_length(self.train_dataset):
                 self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
-                config = self.model.config
-                config.decode_length = max(config.decode_length, *self._lengths)
                 if config.deterministic and config.ceae_noise is None:
                     config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.latent_size)
             else:
                 start_pass(self.train_dataset, 0)
                 first = some_texts(self.train_dataset, _ROWS_CHECKED, self.args.seed)
                 self._lengths = measure_dataset(first, self.processing_class, "train_dataset")
+                self._suit_a_stream()
+            config.decode_length = max(config.decode_length, *self._lengths)
         size = self.args.per_device_train_batch_size
         count = len(self.train_dataset) if has_length(self.train_dataset) else None
         if self._normalises_batches:
@@ -82,6 +85,17 @@ class BatchingTrainer(PublishingTrainer):
                 self.args.dataloader_drop_last = True
         if self.args.dataloader_drop_last and count is not None and count < size * self.args.world_size:
             raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
+
+    def _suit_a_stream(self) -> None:
+        args = self.args
+        if args.dataloader_num_workers > 1:
+            logger.warning("A stream gets one loader worker: several would each repeat their own files, unevenly.")
+            args.dataloader_num_workers = 1
+        for name in ("save", "eval", "logging"):
+            if getattr(args, f"{name}_strategy") == "epoch":
+                logger.warning(f"A stream has no epochs, so {name}_strategy is now every {args.save_steps:g} steps.")
+                setattr(args, f"{name}_strategy", (SaveStrategy if name == "save" else IntervalStrategy).STEPS)
+                setattr(args, f"{name}_steps", args.save_steps)
 
     @property
     def _normalises_batches(self) -> bool:
@@ -112,9 +126,12 @@ class BatchingTrainer(PublishingTrainer):
         if self._reads_text and is_training:  # batches of different widths cannot be joined and sent round
             loading.dispatch_batches = False
         try:
-            return super()._get_dataloader(dataset, *args, is_training=is_training, **kwargs)
+            loader = super()._get_dataloader(dataset, *args, is_training=is_training, **kwargs)
         finally:
             loading.dispatch_batches = dispatches
+        if loader.num_workers and hasattr(loader, "base_dataloader"):
+            loader.base_dataloader.worker_init_fn = partial(start_sheltered, loader.worker_init_fn)
+        return loader
 
     def _endless(self, stream: Any) -> LengthBucketStream:
         by_length = self.args.train_sampling_strategy == "group_by_length" and not self._normalises_batches

@@ -13,7 +13,7 @@ from transformers.trainer_utils import has_length
 from ..models.lora import lora_layers, merge_lora
 from .batching import BatchingTrainer
 from .last_checkpoint import STATE_NAME, last_whole_checkpoint
-from .resuming import check_resumable, load_adapters, load_momentum, save_run_files
+from .resuming import check_resumable, load_adapters, load_momentum, load_schedule, save_run_files
 from .signals import HeldSignals
 
 logger = logging.getLogger(__name__)
@@ -38,11 +38,12 @@ class ResumableTrainer(BatchingTrainer):
             self.control.should_training_stop = True
             return
         resumed = kwargs["resume_from_checkpoint"] is not None and kwargs["epoch"] == kwargs["epochs_trained"]
+        if resumed and hasattr(loader := kwargs["train_dataloader"], "set_epoch"):
+            # Once the loader skips batches on several processes, its sampler lies too deep for set_epoch to reach.
+            loader.set_epoch(kwargs["epoch"])
         if not (resumed and self._reads_text) or has_length(self.train_dataset):
             return super()._run_epoch(**kwargs)
-        # Each of the loader's workers has a copy of the collator, and at least this share of the skipped batches.
-        skipped = kwargs["steps_trained_in_current_epoch"] // max(self.args.dataloader_num_workers, 1)
-        self.data_collator.skipped = skipped
+        self.data_collator.skipped = kwargs["steps_trained_in_current_epoch"]
         try:
             return super()._run_epoch(**kwargs)
         finally:
@@ -108,6 +109,7 @@ class ResumableTrainer(BatchingTrainer):
                 f"The weights in {resume_from_checkpoint} are damaged, or belong to other backbones. "
                 f"Resume with the first run's backbones, or from an earlier checkpoint. ({str(error)[:300]})"
             ) from error
+        load_schedule(Path(resume_from_checkpoint), self.model)
         load_adapters(Path(resume_from_checkpoint), self.model)
         load_momentum(Path(resume_from_checkpoint), self.model)
 

@@ -57,6 +57,13 @@ def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths
             (folder / name).unlink(missing_ok=True)
 
 
+def load_schedule(checkpoint: Path, model: Any) -> None:
+    """What each step sets on the configuration. A run that is resumed at its end takes no step."""
+    saved = type(model.config).from_pretrained(checkpoint)
+    names = {"beta", *_OBJECTIVE, *SCHEDULED} & {field.name for field in fields(saved)}
+    model.config.update({name: getattr(saved, name) for name in names})
+
+
 def load_momentum(checkpoint: Path, model: Any) -> None:
     if not model.config.deterministic:
         return

@@ -3,6 +3,7 @@
 import os
 import signal
 import threading
+from collections.abc import Callable
 from typing import Any
 
 _NOTICE = b"\nSaving a checkpoint after this step. Press Ctrl-C again to stop without one.\n"
@@ -37,3 +38,11 @@ class HeldSignals:
         if number == signal.SIGINT:
             os.write(2, _NOTICE)  # print could be interrupted inside itself
         self.received = number
+
+
+def start_sheltered(start: Callable[[int], None] | None, worker: int) -> None:
+    """Take a loader's worker out of the process group. A signal to the group would kill it, and the run with it."""
+    if hasattr(os, "setpgrp"):
+        os.setpgrp()
+    if start is not None:
+        start(worker)

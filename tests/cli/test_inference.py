@@ -60,7 +60,10 @@ def test_results_are_saved_as_csv(run, space, tmp_path):
 
 
 def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
-    formulas, texts = ["=A1", "+1", "-1", "@A1", "\tA", "\rA", " =A1"], ['a "b", c;=d\ne', "café - 1"]
+    formulas, texts = (
+        ["=A1", "+1", "-1", "@A1", "\tA", "\rA", " =A1", "007", "1e5", "1/2"],
+        ["2 dogs", 'a "b", c;=d\ne', "café - 1"],
+    )
     write_csv(tmp_path / "a.csv", {"text": formulas + texts})
     assert [cell for [cell] in table(tmp_path / "a.csv")[1:]] == ["'" + cell for cell in formulas] + texts
     assert (tmp_path / "a.csv").read_bytes().startswith(b'\xef\xbb\xbf"text"')

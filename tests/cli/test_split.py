@@ -61,3 +61,11 @@ def test_endless_input_is_split_in_order_a_little_at_a_time():
     sentences = splitter.split((f"Ship {number} sailed. It sank." for number in count()), workers=2)
     assert list(islice(sentences, 0, 40_000, 2)) == [f"Ship {number} sailed." for number in range(20_000)]
     assert splitter.documents < 100_000
+
+
+def test_joining_keeps_records_apart_and_a_killed_run_is_cleared(split, tmp_path):
+    texts = ["Great phone", "would not buy again", "This one is\nwrapped\n\nSo is\nthis"]
+    (tmp_path / "in.jsonl").write_text("\n".join(json.dumps({"text": text}) for text in texts))
+    (tmp_path / "out/.splitting-x").mkdir(parents=True)
+    assert split("in.jsonl", "--join-lines")[0] == 0
+    assert load_sentences("out")["text"] == [*texts[:2], "This one is wrapped", "So is this"]

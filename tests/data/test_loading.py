@@ -112,7 +112,7 @@ def test_columns_and_the_encoding_can_be_named(read):
         ("a.csv", "review,stars\nA dog,1\n", {}, "'review', 'stars'.*--text-column"),
         ("a.csv", "text,sentence\na,b\n", {}, "more than one.*--text-column"),
         ("a.csv", "text\nA dog\n", {"label_column": "stars"}, "--label-column"),
-        ("a.csv", "text\nA dog\nA dog, a cat\n", {}, "line 3 has 2 cells"),
+        ("a.csv", "text\nA dog\nA dog,pos\n", {}, "line 3 has 2 cells"),
         ("a.csv", 'text\nA dog\n"A cat\nA pig\n', {}, "line 3 is broken"),
         ("a.jsonl", '{"text": "a"}\n{"text": \n', {}, "line 2 is not valid JSON"),
         ("a.jsonl", '["a"]\n', {}, "line 1 is not an object"),
@@ -211,3 +211,48 @@ def test_paragraphs_get_a_hint_unless_documents_are_expected(read, caplog):
     assert not caplog.text
     read("a.csv", content)
     assert "optimus-hf split" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "notice"),
+    [
+        ("a.csv", "Sentences\ntext;label\nA dog, then.;pos\nIt ends.;neg", "above the header"),
+        ("a.csv", 'Text\ntext,label\n"A dog, then.",pos\nIt ends.,neg', "above the header"),
+        ("a.csv", 'text,label\n"A dog, then." ,pos\nIt ends.,neg', ""),
+        ("a.tsv", 'text\tlabel\n"A dog, then." \tpos\nIt ends.\tneg', ""),
+        ("a.csv", "text\nA dog, then.\nIt ends.", ""),
+        ("a.txt", 'row id,review date,user name,star rating,text\n1,2,3,4,"A dog, then."\n1,2,3,4,It ends.', ""),
+    ],
+)
+def test_near_misses_give_the_clean_rows(tmp_path, caplog, name, content, notice):
+    (tmp_path / name).write_text(content)
+    assert [row.text for row in read_rows(tmp_path / name)] == ["A dog, then.", "It ends."]
+    assert notice in caplog.text if notice else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "rows", "notice"),
+    [
+        ("a.txt", '"review","stars"\n"Fine, really.",4', 2, "If it is a table, name it .csv"),
+        ("a.txt", "Review Text,Star Rating\nFine.,4", 2, "If it is a table, name it .csv"),
+        ("a.csv", 'text,label\n"Oh,pos\nLost.,neg\nIt is 2",pos', 1, "lines 2 to 4 are in one pair of quotes"),
+        ("a.txt", "Images, text, video\nIn 1990, it sank.\nLater, it rose.", 3, ""),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out(tmp_path, caplog, name, content, rows, notice):
+    (tmp_path / name).write_text(content)
+    assert len(read_rows(tmp_path / name)) == rows
+    assert notice in caplog.text if notice else not caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "Text,sentence\nA dog runs.,1", "could be the text"),
+        ("a.json", '{"text": "Export", "data": [{"text": "A dog runs."}]}', "texts under 'data'"),
+    ],
+)
+def test_two_candidates_for_the_text_are_refused(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        read_rows(tmp_path / name)

@@ -1,6 +1,7 @@
 """The train command, stopped from outside."""
 
 import json
+import os
 import random
 import re
 import signal
@@ -64,17 +65,19 @@ def test_a_signal_saves_a_checkpoint(command, tmp_path, processes, number):
         launcher = accelerate() if processes == 2 else [sys.executable]
         with (tmp_path / f"{name}.log").open("w") as log:
             return subprocess.Popen(
-                [*launcher, *command, "--output-dir", tmp_path / name],
+                [*launcher, *command, "--max-steps", "100", "--dataloader-num-workers", "1", "--output-dir", name],
+                cwd=tmp_path,
+                process_group=0,
                 stderr=log,
                 preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job ignores it
             )
 
     process, log = start("stopped"), tmp_path / "stopped.log"
     wait_for(lambda: log.read_text().count("'nll'") > 3, process)
-    process.send_signal(number)
+    os.killpg(process.pid, number)
     assert process.wait(600) != 0
     [step] = re.findall(rf"Stopped by {number.name}, after saving .*checkpoint-(\d+)", log.read_text())
-    assert json.loads((tmp_path / f"stopped/checkpoint-{step}/trainer_state.json").read_text())["global_step"] < 300
+    assert json.loads((tmp_path / f"stopped/checkpoint-{step}/trainer_state.json").read_text())["global_step"] < 100
     assert not (tmp_path / "stopped/config.json").exists()
 
     assert start("stopped").wait(600) == start("unbroken").wait(600) == 0

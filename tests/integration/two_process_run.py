@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import torch
 from transformers import AutoModel, AutoProcessor
 
 from optimus_hf import VAETrainer, VAETrainingArguments, load_sentences
@@ -32,7 +33,8 @@ for folder in sorted(root.glob("start-*")):
         ddp_find_unused_parameters=False,
         logging_steps=2,
         prior_components=0,
-        save_strategy="no",
+        save_strategy="steps" if "lora" in folder.name else "no",
+        save_steps=5,
         disable_tqdm=True,
         use_cpu=True,
         bf16=False,
@@ -42,6 +44,11 @@ for folder in sorted(root.glob("start-*")):
     trainer = VAETrainer(model, arguments, train_dataset=data, processing_class=processor)
     trainer.train()
     trainer.save_model()
+    if "lora" in folder.name:  # inside the second epoch
+        trainer.accelerator.wait_for_everyone()
+        again = VAETrainer(AutoModel.from_pretrained(folder), arguments, train_dataset=data, processing_class=processor)
+        again.train(f"{arguments.output_dir}/checkpoint-5")
+        torch.testing.assert_close(dict(again.model.state_dict()), dict(model.state_dict()), atol=1e-7, rtol=0)
     if "stream" in folder.name:
         trainer.evaluate(data)
         # With a collator of the user's, each process scores a share. Without noise, their mean has one right value.

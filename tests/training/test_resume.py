@@ -168,3 +168,21 @@ def test_a_second_ctrl_c_or_a_run_without_checkpoints_stops_at_once(build, make_
     assert trainer.state.global_step == 2
     with pytest.raises(ValueError, match="no whole checkpoint"):
         trainer.train(resume_from_checkpoint=True)
+
+
+def test_a_finished_run_keeps_its_objective(build, make_trainer):
+    settings = {"beta_max": 0.3, "kl_threshold": 0.5, "length_weighted_loss": True, "save_strategy": "steps"}
+    first, again = (make_trainer(*build(), **settings) for _ in range(2))
+    first.train()
+    again.train(resume_from_checkpoint=True)
+    for name in ("beta", "kl_threshold", "length_weighted_loss", "training_run"):
+        assert getattr(again.model.config, name) == getattr(first.model.config, name)
+
+
+def test_a_stream_gets_settings_that_suit_it(build, make_trainer, tmp_path, caplog):
+    model, processor = build(decode_length=4)
+    stream = Dataset.from_dict({"text": DATA}).to_iterable_dataset(2)
+    trainer = make_trainer(model, processor, stream, dataloader_num_workers=2, save_strategy="epoch", save_steps=2)
+    trainer.train()
+    assert "one loader worker" in caplog.text and (tmp_path / "run/checkpoint-2").is_dir()
+    assert model.config.decode_length == max(processor.count_tokens(DATA))
