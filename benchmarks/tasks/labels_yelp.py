@@ -21,7 +21,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from optimus_hf import LatentSpace, load_sentences
+from optimus_hf import LatentSpace, fit_prior, load_sentences
 from optimus_hf.evaluation.diversity import copied, self_bleu
 from optimus_hf.tasks import LabelConditional, label_conditional, label_generators
 
@@ -140,6 +140,7 @@ def main() -> None:
 
     space = LatentSpace.from_pretrained(args.model, dtype=args.dtype, batch_size=128)
     space.quiet = True
+    fit_prior(space.model, space.processor, train["text"])  # for the unconditional samples
     models, seconds = {}, {}
     for method in args.methods:
         start = time.process_time()
@@ -155,8 +156,8 @@ def main() -> None:
     report = {"settings": settings, "fit_cpu_seconds": seconds}
     report["judge_accuracy"] = judge.score(test["text"], test["label"])
     parts = {
-        "generation": measure_generation(space, models, train, valid["text"] + test["text"], judge, args.seeds),
         "transfer": measure_transfer(models[args.methods[0]], sources, rewrites, judge, args.strengths),
+        "generation": measure_generation(space, models, train, valid["text"] + test["text"], judge, args.seeds),
     }
     for part, results in parts.items():
         for name, figures in results:

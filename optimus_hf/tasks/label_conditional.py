@@ -23,18 +23,21 @@ from ..space import MAX_SAMPLES, LatentSpace, Sentences
 from .few_labels import fit_linear, label_names
 from .label_files import LearnedLabels, read_label_files, write_label_files
 from .label_generators import GENERATORS, LabelGAN, LabelPrior
+from .rewriting import rewrite
 
 logger = logging.getLogger(__name__)
 
 DEFAULT_METHOD = "prior"
 MAX_SENTENCES = 10_000
 MIN_PER_LABEL = 2
-CANDIDATES = 3
+CANDIDATES = 5
 MAX_STRENGTH = 100
 
 _REGULARIZATION = 30.0
 _STEPS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0)  # in differences between two labels' mean latents
-_SURE = 0.5  # the share of the margin at a label's mean latent that counts as having that label
+_BONUS = 3.0  # in nats, for a token that continues the source
+_SURE = 0.1  # the share of the margin at a label's mean latent that counts as having that label
+_SEARCH_OPTIONS = ("num_beams", "length_penalty", "repetition_penalty", "no_repeat_ngram_size")  # none is random
 _PROBE = "a"
 
 
@@ -148,29 +151,34 @@ class LabelConditional:
                 latents[better] = others[better]
             return self.space.decode(latents, **generate_kwargs)
 
-    def transfer(self, sentences: Sentences, to: Any, strength: float = 1.0, **generate_kwargs: Any) -> list[str]:
+    def transfer(
+        self, sentences: Sentences, to: Any, strength: float = 1.0, *, seed: int | None = None, **generate_kwargs: Any
+    ) -> list[str]:
         """Each sentence rewritten towards the label `to`.
 
         Its latent moves along the line from the mean of its likeliest other label to the mean of `to`. Strength 1 is
         the first of a few growing steps whose sentence, encoded again, is classed as `to`. Other strengths multiply
         that step: more gives the label more often and keeps less of the sentence, and 0 is `space.reconstruct`.
+        The decoder is nudged towards the sentence's own wording, in full from strength 1.
         """
         check_number("strength", strength, 0, MAX_STRENGTH)
         target, texts = self._learned.number(to), as_sentences(sentences)
         if not strength or not texts:
-            return self.space.reconstruct(texts, **generate_kwargs)
+            return self.space.reconstruct(texts, seed=seed, **generate_kwargs)
         latents = self.space.encode(texts)
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
-        moves = self._search(texts, latents, directions, target)[:, None] * directions
-        return self.space._decode_near(texts, latents + strength * moves, generate_kwargs)
+        searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
+        moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions
+        with seeded(seed):
+            return rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, generate_kwargs)
 
-    def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int) -> Tensor:
+    def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any) -> Tensor:
         """Each sentence's first step that reaches the label or, if none does, the one that comes nearest."""
         space, enough = _quiet(self.space), _SURE * self._margins(self._means[target, None], target)
         steps, best = torch.full((len(texts),), _STEPS[0]), torch.full((len(texts),), -torch.inf)
         for step in tqdm(_STEPS, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
             rows = (best < enough).nonzero()[:, 0].tolist()
-            written = space._decode_near([texts[row] for row in rows], latents[rows] + step * directions[rows], {})
+            written = rewrite(space, [texts[row] for row in rows], latents[rows] + step * directions[rows], _BONUS, options)
             tried = {row: text for row, text in zip(rows, written, strict=True) if text and _fits(space, text)}
             for row, margin in zip(tried, self._margins(space.encode(list(tried.values())), target), strict=True):
                 if margin > best[row]:

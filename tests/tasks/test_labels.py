@@ -4,12 +4,14 @@ import json
 import random
 import runpy
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from statistics import mean
 
 import pytest
 import torch
+from mock_hub import MockHub
 from sacrebleu import BLEU
 from tiny import CORPUS, SENTENCES
 
@@ -18,6 +20,7 @@ from optimus_hf.evaluation.diversity import self_bleu
 from optimus_hf.tasks import LabelConditional, label_generators
 from optimus_hf.tasks.label_files import LABEL_FILES, SETTINGS_NAME, TENSORS_NAME
 from optimus_hf.tasks.label_generators import SPREAD, LabelGAN, LabelPrior
+from optimus_hf.tasks.rewriting import FollowSource
 
 ROOT = Path(__file__).parents[2]
 PLACES = ("beach", "kitchen", "river")
@@ -99,6 +102,22 @@ def test_transfer_takes_longer_steps_until_the_label_changes(model, monkeypatch)
     monkeypatch.setattr("optimus_hf.tasks.label_conditional._STEPS", (0.1, 1.0, 50.0))
     directions = model._means[2] - model._means[[PLACES.index(text.split()[-1][:-1]) for text in ELSEWHERE]]
     assert model._search(ELSEWHERE, model.space.encode(ELSEWHERE), directions, 2).median() == 1
+
+
+def test_the_bonus_goes_once_to_each_token_that_continues_a_rows_own_source():
+    sources, mask = torch.tensor([[0, 1, 2, 1, 3], [0, 1, 4, 1, 2]]), torch.tensor([[1] * 5, [1, 1, 1, 0, 0]])
+    written = torch.tensor([[0, 4, 4, 1], [0, 1, 2, 1], [0, 3, 3, 1], [0, 3, 3, 3]])  # two beams for each source
+    scores = FollowSource(sources, mask, 3.0)(written, torch.ones(4, 5))
+    assert scores.tolist() == [[1, 1, 4, 4, 1], [1, 1, 1, 4, 1], [1, 1, 1, 1, 4], [1] * 5]
+
+
+def test_transfer_takes_decoding_options_and_keeps_its_order_across_batches(model, monkeypatch):
+    whole = model.transfer(ELSEWHERE[:5], "river", num_beams=2)
+    assert share(whole, "river") == 1
+    monkeypatch.setattr(model.space, "batch_size", 2)
+    assert model.transfer(ELSEWHERE[:5], "river", num_beams=2, num_return_sequences=2)[::2] == whole
+    first, again, other = (model.transfer(ELSEWHERE[:2], "river", temperature=5, seed=seed) for seed in (0, 0, 1))
+    assert first == again != other
 
 
 def test_fit_caps_what_it_encodes_and_leaves_the_model_alone(space, monkeypatch, caplog):
@@ -259,3 +278,25 @@ def test_the_benchmarks_metrics_are_sacrebleus():
     plain = [text.lower().rstrip(".") for text in theirs]
     assert 0 < benchmark["self_bleu_as_spaced"](plain) == pytest.approx(self_bleu(plain) / 100)
     assert benchmark["as_corpus"]("It`s bad, I didn't  go.") == "it 's bad , i did n't go ."
+
+
+HUB_SESSION = """
+import json, sys
+from optimus_hf.tasks import LabelConditional
+model = LabelConditional.from_pretrained(sys.argv[1], device="cpu")
+model.push_to_hub("me/labelled")
+print(json.dumps(LabelConditional.from_pretrained("me/labelled", device="cpu").sample(3, label="river", seed=0)))
+next(model.space.model.encoder.parameters()).data += 1
+model.space.push_to_hub("me/labelled")
+LabelConditional.from_pretrained("me/labelled")
+"""
+
+
+@pytest.mark.slow
+def test_labels_travel_through_the_hub_with_their_own_weights_only(model, folder, tmp_path):
+    with MockHub() as hub:
+        argv, environment = (sys.executable, "-c", HUB_SESSION, folder), hub.environment(tmp_path / "home")
+        done = subprocess.run(argv, cwd=ROOT, env=environment, capture_output=True, text=True)
+        hub.shutdown()
+    assert "learned on other weights" in done.stderr
+    assert json.loads(done.stdout) == model.sample(3, label="river", seed=0)

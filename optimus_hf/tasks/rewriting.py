@@ -1,0 +1,49 @@
+"""Decoding a moved latent while keeping the wording of the sentence that it came from."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm.auto import trange
+from transformers import LogitsProcessor, LogitsProcessorList
+
+from ..space import LatentSpace
+
+_EXTRA_TOKENS = 12  # room beyond the longest source
+
+
+class FollowSource(LogitsProcessor):
+    """Adds `bonus` to the logit of each token that follows the last one written, anywhere in that row's source.
+
+    A pair of tokens that was written already earns nothing more, or a repeated word would start a loop.
+    """
+
+    def __init__(self, input_ids: Tensor, attention_mask: Tensor, bonus: float) -> None:
+        self.before, self.after = input_ids[:, :-1], input_ids[:, 1:]
+        self.is_text = attention_mask[:, 1:].bool()
+        self.bonus = bonus
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        # Beams and several results for a row are consecutive.
+        rows = torch.arange(len(self.before), device=scores.device).repeat_interleave(len(scores) // len(self.before))
+        before, after = self.before[rows], self.after[rows]
+        used = (input_ids[:, :-1, None] == before[:, None]) & (input_ids[:, 1:, None] == after[:, None])
+        follows = (before == input_ids[:, -1:]) & self.is_text[rows] & ~used.any(1)
+        return scores + torch.zeros_like(scores).scatter_reduce_(1, after, self.bonus * follows.to(scores), "amax")
+
+
+def rewrite(
+    space: LatentSpace, sources: list[str], latents: Tensor, bonus: float, generate_kwargs: dict[str, Any]
+) -> list[str]:
+    """One sentence for each latent, with `FollowSource` on its source."""
+    size, written = space.batch_size, []
+    for start in trange(0, len(sources), size, desc="Rewriting", disable=space.quiet or len(sources) <= size):
+        texts = sources[start : start + size]
+        batch = space.processor(texts, return_tensors="pt").to(space.model.device)
+        ours = FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
+        processors = LogitsProcessorList([ours, *(generate_kwargs.get("logits_processor") or ())])
+        options = generate_kwargs | {"logits_processor": processors}
+        if not options.keys() & {"max_new_tokens", "max_length", "generation_config"}:
+            options["max_new_tokens"] = min(batch["input_ids"].shape[1] + _EXTRA_TOKENS, space.model.max_decoder_tokens)
+        written += space.decode(latents[start : start + size], **options)
+    return written
