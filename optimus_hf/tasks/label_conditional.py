@@ -229,7 +229,8 @@ def _open(model: LatentSpace | str | os.PathLike[str] | None) -> LatentSpace:
 def _choose(space: LatentSpace, texts: list[str], labels: list[str], limit: int) -> dict[str, list[str]]:
     """Each label's share of `limit`, in random order. Only the sentences that are considered are tokenized."""
     groups: dict[str, list[str]] = {name: [] for name in labels}
-    share, too_long = limit // len(groups), []
+    too_long: list[str] = []
+    share = limit // len(groups)
     for row in torch.randperm(len(texts)).tolist():
         if len(group := groups[labels[row]]) < share:
             (group if _fits(space, texts[row]) else too_long).append(texts[row])
