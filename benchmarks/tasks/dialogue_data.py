@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import cache
 from pathlib import Path
 
 _RULES = [
@@ -18,6 +19,7 @@ _RULES = [
 ]
 
 
+@cache  # each response is the next row's context
 def normalise(text):
     """Ordinary spacing, with no double quotes or dashes, so that typography does not tell the corpora apart."""
     for pattern, replacement in _RULES:

@@ -19,6 +19,7 @@ from optimus_hf.evaluation.diversity import copied, distinct_ngrams
 from optimus_hf.tasks import Responder
 
 FILES = {"valid": "valid.jsonl", "test": "test_multiref.jsonl"}
+MAX_TOKENS = 28
 CONSTANT = "I don't know what you mean."
 
 
@@ -29,9 +30,9 @@ def parse_arguments():
     parser.add_argument("output", type=Path, help="a new JSON file")
     parser.add_argument("--sherlock", type=Path)
     parser.add_argument("--split", choices=FILES, default="test")
-    parser.add_argument("--contexts", type=int, default=300)
+    parser.add_argument("--contexts", type=int, default=400)
     parser.add_argument("--replies", type=int, default=10)
-    parser.add_argument("--styles", type=float, nargs="+", default=[0, 0.5, 1, 1.5])
+    parser.add_argument("--styles", type=float, nargs="+", default=[0, 1, 1.5, 2])
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L12-v2")
     parser.add_argument("--dtype", default="bfloat16")
     parser.add_argument("--replies-file", type=Path, help="also keep the contexts and replies, to read them")
@@ -47,7 +48,10 @@ def main():
     unseen = [row for row in read_dialogues(args.dailydialog / FILES[args.split]) if not row["in_train"]]
     rows = random.Random(0).sample(unseen, args.contexts)
     contexts, references = [row["turns"][-TURNS:] for row in rows], [row["responses"] for row in rows]
-    responder, embedder = Responder.from_pretrained(args.model, dtype=args.dtype), Embedder(args.embedder)
+    responder, embedder = (
+        Responder.from_pretrained(args.model, dtype=args.dtype, batch_size=256),
+        Embedder(args.embedder),
+    )
     results, systems, draws, written, judge, known = {}, {}, {}, {}, None, training
 
     def score(name, replies, wanted=references):
@@ -68,7 +72,9 @@ def main():
         systems[baseline]["below_the_model_by"] = gaps
 
     def score_model(name, style):
-        replies = written[name] = responder.respond_all(contexts, args.replies, style=style, seed=0)
+        replies = written[name] = responder.respond_all(
+            contexts, args.replies, style=style, max_new_tokens=MAX_TOKENS, seed=0
+        )
         score(name, replies)
         # The rows are in random order, so this gives each the replies to another's context.
         score(f"{name}, shuffled contexts", replies[1:] + replies[:1])
@@ -110,6 +116,7 @@ def main():
         "unseen_rows": len(unseen),
         "embedder": Path(args.embedder).name,
         "nltk": nltk.__version__,
+        "max_new_tokens": MAX_TOKENS,
         "constant_reply": CONSTANT,
         "training": json.loads((args.model / "run.json").read_text())
         | {name: responder.model.config.training_run[name] for name in ("steps", "settings")},

@@ -170,6 +170,7 @@ def test_replies_differ_and_repeat_with_a_seed(responder):
     assert replies == responder.respond([CONTEXTS[0]], 30, seed=1) != responder.respond(CONTEXTS[0], 30, seed=2)
     assert len(responder.respond(["A dog sleeps. " * 5000] * 20)) == 1
     assert responder.respond_all([]) == []
+    assert len(responder.respond(CONTEXTS[0], max_new_tokens=2, seed=0)[0].split()) == 2
 
 
 def test_a_moved_folder_gives_the_same_replies(responder, tmp_path):

@@ -1,8 +1,9 @@
 """`Responder`: contexts in, replies out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -119,16 +120,25 @@ class Responder:
         self.processor.save_pretrained(Path(folder).expanduser())
 
     def respond(
-        self, context: Context, n: int = 1, *, style: float = 0.0, top_p: float = 0.9, seed: int | None = None
+        self,
+        context: Context,
+        n: int = 1,
+        *,
+        style: float = 0.0,
+        top_p: float = 0.9,
+        max_new_tokens: int | None = None,
+        seed: int | None = None,
     ) -> list[str]:
         """`n` replies to one context. One that repeats another is drawn again, up to three times.
 
         Args:
             style: how far to move from ordinary replies (0) towards the style sentences (1, their average), up to 4.
             top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy.
+            max_new_tokens: where a reply is cut. The default is 64, or the longest training response if that is more.
             seed: makes the result repeatable.
         """
-        return self.respond_all([as_turns(context)], n, style=style, top_p=top_p, seed=seed)[0]
+        contexts = [as_turns(context)]
+        return self.respond_all(contexts, n, style=style, top_p=top_p, max_new_tokens=max_new_tokens, seed=seed)[0]
 
     @torch.no_grad()
     def respond_all(
@@ -138,6 +148,7 @@ class Responder:
         *,
         style: float = 0.0,
         top_p: float = 0.9,
+        max_new_tokens: int | None = None,
         seed: int | None = None,
     ) -> list[list[str]]:
         """`respond` for each of many contexts, in batches."""
@@ -145,36 +156,40 @@ class Responder:
         check_integer("n", n, 1, _MAX_REPLIES)
         check_number("style", style, 0, _MAX_STYLE)
         check_number("top_p", top_p, 0, 1)
+        if max_new_tokens is not None:
+            check_integer("max_new_tokens", max_new_tokens)
         if style and not self.model.config.has_style:
             raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
         size, replies = self.batch_size, []
+        write = partial(self._write, shift=style * self.model.style_direction, top_p=top_p, length=max_new_tokens)
         with seeded(seed), tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar:
             for start in range(0, len(histories), size):
                 batch = context_batch(self.processor, histories[start : start + size], self.model.config.context_tokens)
                 posterior = self.model.encode_context(
                     **{name: ids.to(self.model.device) for name, ids in batch.items()}
                 )
-                replies += self._different(posterior, n, style * self.model.style_direction, top_p)
+                replies += self._different(posterior, n, write)
                 bar.update(len(posterior.mean))
         return replies
 
-    def _different(self, posterior: DiagonalGaussian, n: int, shift: Tensor, top_p: float) -> list[list[str]]:
+    def _different(self, posterior: DiagonalGaussian, n: int, write: Callable[[Tensor], list[str]]) -> list[list[str]]:
         found: list[list[str]] = [[] for _ in posterior.mean]
         for attempt in range(1, _ATTEMPTS + 1):
             rows = [row for row, replies in enumerate(found) for _ in range(n - len(replies))]
             if not rows:
                 break
-            latents = DiagonalGaussian(posterior.mean[rows], posterior.logvar[rows]).sample() + shift
-            texts = [text for some in latents.split(self.batch_size) for text in self._write(some, top_p)]
+            latents = DiagonalGaussian(posterior.mean[rows], posterior.logvar[rows]).sample()
+            texts = [text for some in latents.split(self.batch_size) for text in write(some)]
             for row, text in zip(rows, texts, strict=True):
                 if attempt == _ATTEMPTS or (text and text not in found[row]):
                     found[row].append(text)
         return found
 
-    def _write(self, latents: Tensor, top_p: float) -> list[str]:
+    def _write(self, latents: Tensor, shift: Tensor, top_p: float, length: int | None) -> list[str]:
         end = self.processor.tokenizer.eos_token_id
         ids = self.model.generate(
-            latents=latents,
+            latents=latents + shift,
+            **({} if length is None else {"max_new_tokens": length}),
             do_sample=False,
             min_new_tokens=1,
             logits_processor=[NucleusSampler(top_p, end)],
