@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--max-train-rows", type=int, default=3000)
     parser.add_argument("--epochs", type=int, default=3)
     args = parser.parse_args()
-    shared = {"max_train_rows": args.max_train_rows, "bf16": True, "use_cpu": True, "seed": 0}
+    shared = {"max_train_rows": args.max_train_rows, "bf16": False, "use_cpu": True, "seed": 0}
     tuning = {
         "num_train_epochs": args.epochs,
         "learning_rate": 5e-5,

@@ -19,7 +19,6 @@ from optimus_hf.evaluation.diversity import copied, distinct_ngrams
 from optimus_hf.tasks import Responder
 
 FILES = {"valid": "valid.jsonl", "test": "test_multiref.jsonl"}
-MAX_TOKENS = 28
 CONSTANT = "I don't know what you mean."
 
 
@@ -32,9 +31,10 @@ def parse_arguments():
     parser.add_argument("--split", choices=FILES, default="test")
     parser.add_argument("--contexts", type=int, default=400)
     parser.add_argument("--replies", type=int, default=10)
+    parser.add_argument("--max-new-tokens", type=int, default=44)
     parser.add_argument("--styles", type=float, nargs="+", default=[0, 1, 1.5, 2])
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L12-v2")
-    parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--dtype", default="float32")
     parser.add_argument("--replies-file", type=Path, help="also keep the contexts and replies, to read them")
     args = parser.parse_args()
     if args.output.exists():
@@ -73,7 +73,7 @@ def main():
 
     def score_model(name, style):
         replies = written[name] = responder.respond_all(
-            contexts, args.replies, style=style, max_new_tokens=MAX_TOKENS, seed=0
+            contexts, args.replies, style=style, max_new_tokens=args.max_new_tokens, seed=0
         )
         score(name, replies)
         # The rows are in random order, so this gives each the replies to another's context.
@@ -116,7 +116,7 @@ def main():
         "unseen_rows": len(unseen),
         "embedder": Path(args.embedder).name,
         "nltk": nltk.__version__,
-        "max_new_tokens": MAX_TOKENS,
+        "max_new_tokens": args.max_new_tokens,
         "constant_reply": CONSTANT,
         "training": json.loads((args.model / "run.json").read_text())
         | {name: responder.model.config.training_run[name] for name in ("steps", "settings")},

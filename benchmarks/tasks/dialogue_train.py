@@ -10,7 +10,7 @@ from dialogue_data import read_dialogues, read_styled
 
 from optimus_hf.tasks import Responder
 
-BATCH, TURNS, CONTEXT_TOKENS, MAX_WORDS = 32, 3, 40, 16
+BATCH, TURNS, CONTEXT_TOKENS = 32, 3, 40
 
 
 def main():
@@ -20,11 +20,15 @@ def main():
     parser.add_argument("--sherlock", type=Path, help="the folder with train.txt")
     parser.add_argument("--model", help="the model to start from; by default the included one")
     parser.add_argument("--steps", type=int, required=True)
+    parser.add_argument("--max-words", type=int, default=32, help="longer responses and style sentences are left out")
     parser.add_argument("--skip-steps", type=int, default=0, help="pass over the rows that an earlier run read")
     parser.add_argument("--resume", action="store_true")
     args = parser.parse_args()
     if args.output.exists() and not args.resume:
         parser.error(f"{args.output} exists: choose another folder, or pass --resume")
+
+    def is_short(text):
+        return len(text.split()) <= args.max_words
 
     rows = [row for row in read_dialogues(args.dailydialog / "train.jsonl") if is_short(row["responses"][0])]
     random.Random(0).shuffle(rows)
@@ -48,11 +52,7 @@ def main():
     )
     responder.save_pretrained(args.output)
     run = {"pairs": len(rows), "style_sentences": len(styled or ()), "cpu_seconds": round(time.process_time() - start)}
-    (args.output / "run.json").write_text(json.dumps(run | {"turns": TURNS, "max_words": MAX_WORDS}))
-
-
-def is_short(text):
-    return len(text.split()) <= MAX_WORDS
+    (args.output / "run.json").write_text(json.dumps(run | {"turns": TURNS, "max_words": args.max_words}))
 
 
 if __name__ == "__main__":

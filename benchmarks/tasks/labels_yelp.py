@@ -89,6 +89,8 @@ def measure_generation(space: LatentSpace, models: dict, train: dict, references
     writers |= {f"{method}, 1 candidate": writer(model, candidates=1) for method, model in models.items()}
     writers |= {"unconditional": lambda seed: space.sample(SAMPLES, seed=seed), "real training sentences": real}
     for name, write in writers.items():
+        if name == "unconditional":
+            fit_prior(space.model, space.processor, train["text"])
         runs = [figures(write(seed)) for seed in range(seeds)]
         yield name, {**{key: mean(run[key] for run in runs) for key in runs[0]}, "runs": runs}
 
@@ -121,7 +123,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["prior", "gan"])
     parser.add_argument("--seeds", type=int, default=3, help=f"how many sets of {SAMPLES} samples")
     parser.add_argument("--strengths", nargs="*", type=float, default=[0, 1])
-    parser.add_argument("--dtype", default="bfloat16")
+    parser.add_argument("--dtype", default="float32")
     args = parser.parse_args()
 
     train, valid = (load_sentences(args.data / name)[:] for name in ("train.tsv", "valid.tsv"))
@@ -140,7 +142,6 @@ def main() -> None:
 
     space = LatentSpace.from_pretrained(args.model, dtype=args.dtype, batch_size=128)
     space.quiet = True
-    fit_prior(space.model, space.processor, train["text"])  # for the unconditional samples
     models, seconds = {}, {}
     for method in args.methods:
         start = time.process_time()

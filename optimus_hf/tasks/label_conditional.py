@@ -30,7 +30,7 @@ logger = logging.getLogger(__name__)
 DEFAULT_METHOD = "prior"
 MAX_SENTENCES = 10_000
 MIN_PER_LABEL = 2
-CANDIDATES = 5
+CANDIDATES = 3
 MAX_STRENGTH = 100
 
 _REGULARIZATION = 30.0
@@ -38,6 +38,7 @@ _STEPS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0)  # in differences between two labels' me
 _BONUS = 3.0  # in nats, for a token that continues the source
 _SURE = 0.1  # the share of the margin at a label's mean latent that counts as having that label
 _SEARCH_OPTIONS = ("num_beams", "length_penalty", "repetition_penalty", "no_repeat_ngram_size")  # none is random
+_REDRAWS = 2
 _PROBE = "a"
 
 
@@ -138,17 +139,20 @@ class LabelConditional:
         """`n` new sentences with `label`.
 
         Each is decoded from the best of `candidates` latents: the one in which a linear classifier sees the label most
-        clearly. More give the label more often, and less variety. 1 is the generator alone.
+        clearly. One whose sentence, encoded again, lacks the label is drawn anew, twice at most. More candidates give
+        the label more often, and less variety. 1 is the generator alone, with no check.
         """
         check_integer("n", n, 1, MAX_SAMPLES)
         check_integer("candidates", candidates, 1, 1000)
         target = self._learned.number(label)
         with seeded(seed):
-            latents = self._generator.sample(target, n)
-            for _ in range(candidates - 1):
-                others = self._generator.sample(target, n)
-                better = self._margins(others, target) > self._margins(latents, target)
-                latents[better] = others[better]
+            latents, doubtful = self._draw(target, n, candidates), torch.arange(n)
+            for _ in range(_REDRAWS if candidates > 1 else 0):
+                written = _quiet(self.space).decode(latents[doubtful])
+                doubtful = doubtful[self._margins_of(written, target) < self._enough(target)]
+                if not len(doubtful):
+                    break
+                latents[doubtful] = self._draw(target, len(doubtful), candidates)
             return self.space.decode(latents, **generate_kwargs)
 
     def transfer(
@@ -172,15 +176,24 @@ class LabelConditional:
         with seeded(seed):
             return rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, generate_kwargs)
 
+    def _draw(self, target: int, n: int, candidates: int) -> Tensor:
+        latents = self._generator.sample(target, n)
+        for _ in range(candidates - 1):
+            others = self._generator.sample(target, n)
+            better = self._margins(others, target) > self._margins(latents, target)
+            latents[better] = others[better]
+        return latents
+
     def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any) -> Tensor:
         """Each sentence's first step that reaches the label or, if none does, the one that comes nearest."""
-        space, enough = _quiet(self.space), _SURE * self._margins(self._means[target, None], target)
+        space, enough = _quiet(self.space), self._enough(target)
         steps, best = torch.full((len(texts),), _STEPS[0]), torch.full((len(texts),), -torch.inf)
         for step in tqdm(_STEPS, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
             rows = (best < enough).nonzero()[:, 0].tolist()
-            written = rewrite(space, [texts[row] for row in rows], latents[rows] + step * directions[rows], _BONUS, options)
-            tried = {row: text for row, text in zip(rows, written, strict=True) if text and _fits(space, text)}
-            for row, margin in zip(tried, self._margins(space.encode(list(tried.values())), target), strict=True):
+            written = rewrite(
+                space, [texts[row] for row in rows], latents[rows] + step * directions[rows], _BONUS, options
+            )
+            for row, margin in zip(rows, self._margins_of(written, target), strict=True):
                 if margin > best[row]:
                     steps[row], best[row] = step, margin
         return steps
@@ -193,6 +206,16 @@ class LabelConditional:
     def _margins(self, latents: Tensor, target: int) -> Tensor:
         """The log odds of the target against all other labels, `[n]`."""
         return -self._rivals(latents, target).logsumexp(1)
+
+    def _margins_of(self, written: list[str], target: int) -> Tensor:
+        """The margins of decoded sentences. One that cannot be encoded has none."""
+        rows = [row for row, text in enumerate(written) if text and _fits(self.space, text)]
+        margins = torch.full((len(written),), -torch.inf)
+        margins[rows] = self._margins(_quiet(self.space).encode([written[row] for row in rows]), target)
+        return margins
+
+    def _enough(self, target: int) -> Tensor:
+        return _SURE * self._margins(self._means[target, None], target)
 
     def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
         # The tolerance allows for another device or dtype.

@@ -15,6 +15,7 @@ ORDER = [
     ["space"],
     ["evaluation"],
     ["training", "plots"],
+    ["tasks"],
     ["demo"],
     ["cli"],
 ]

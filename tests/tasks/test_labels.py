@@ -58,10 +58,20 @@ def test_samples_have_their_label_and_follow_the_seed(model):
     assert written == model.sample(40, label=place, seed=0) != model.sample(40, label=place, seed=1)
 
 
-def test_more_candidates_give_latents_that_are_more_clearly_of_the_label(model, monkeypatch):
-    monkeypatch.setattr(LatentSpace, "decode", lambda _, latents: latents)
-    one, five = (model._margins(model.sample(50, label="beach", seed=0, candidates=n), 0) for n in (1, 5))
-    assert (five >= one).all() and (five > one).sum() > 25
+def test_more_candidates_give_latents_that_are_more_clearly_of_the_label(model):
+    margins = []
+    for candidates in (1, 5):
+        torch.manual_seed(0)
+        margins.append(model._margins(model._draw(0, 50, candidates), 0))
+    assert (margins[1] >= margins[0]).all() and (margins[1] > margins[0]).sum() > 25
+
+
+def test_a_sentence_without_its_label_is_drawn_again(model, monkeypatch):
+    latents = model.space.encode([next(text for text in TEXTS if place in text) for place in PLACES])
+    draws = iter([latents.clone(), latents[[1, 2]], latents[[2]], latents.clone()])
+    monkeypatch.setattr(model, "_draw", lambda *_: next(draws))
+    assert share(model.sample(3, label="river"), "river") == 1
+    assert share(model.sample(3, label="river", candidates=1), "river") == pytest.approx(1 / 3)
 
 
 def test_the_gan_learns_the_labels_and_survives_saving(space, tmp_path, monkeypatch):

@@ -6,17 +6,16 @@ from pathlib import Path
 import pytest
 import torch
 
-from optimus_hf import LatentSpace
 from optimus_hf.tasks import LabelConditional
 
 FOLDER = Path(__file__).parents[1] / "formats/tasks-1/labels"
 
 
 @pytest.mark.parametrize("method", ["prior", "gan"])
-def test_saved_labels_give_their_recorded_latents(method, monkeypatch):
+def test_saved_labels_give_their_recorded_latents(method):
     expected = json.loads((FOLDER / "expected.json").read_text())
     model = LabelConditional.from_pretrained(FOLDER / method, device="cpu")
     assert model.counts == expected["counts"]
-    monkeypatch.setattr(LatentSpace, "decode", lambda _, latents: latents)  # the tiny decoder writes only noise
-    latents = model.sample(4, label="river", seed=0, candidates=3)
+    torch.manual_seed(0)
+    latents = model._draw(model.labels.index("river"), 4, 3)  # the tiny decoder writes only noise
     torch.testing.assert_close(latents, torch.tensor(expected[method]), atol=1e-4, rtol=0)

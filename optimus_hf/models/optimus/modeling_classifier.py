@@ -97,6 +97,7 @@ class OptimusForSequenceClassification(PreTrainedModel):
         check_integer("num_labels", settings.get("num_labels", 1))
         vae = OptimusConfig.from_pretrained(source, **hub)
         config = OptimusClassifierConfig(encoder=deepcopy(vae.encoder), pooling=vae.pooling, **settings)
+        config.pad_token_id = vae.encoder.pad_token_id  # else Trainer warns that the tokenizer's differs
         config.label2id = {name: index for index, name in config.id2label.items()}
         with suppress(ValueError):  # a model can be saved without its processor
             config.summary_token_id = load_encoder_tokenizer(source, hub).cls_token_id
