@@ -58,9 +58,11 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[200_000, 2_000_000])
     args = parser.parse_args()
     sentences = Path(args.file).read_text(encoding="utf-8").splitlines()
+    results = []
     for size in args.sizes:
         with TemporaryDirectory() as scratch:
-            print(json.dumps(measure(sentences, size, Path(scratch))), flush=True)
+            results.append(measure(sentences, size, Path(scratch)))
+    print(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

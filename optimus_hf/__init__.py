@@ -1,6 +1,6 @@
 """Text VAEs for Hugging Face transformers: sentences as points in a smooth space.
 
-The names in `__all__` are the public interface. Submodules are not: they may move between releases.
+The names in `__all__` and in `tasks.__all__` are the public interface. Other submodules may move between releases.
 """
 
 from importlib import import_module

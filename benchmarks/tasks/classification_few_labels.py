@@ -25,7 +25,7 @@ def main() -> None:
     )
     curves = json.loads((args.output_dir / "curves.json").read_text())
     report = {"settings": settings, "accuracy": {Path(name).name: curve for name, curve in curves.items()}}
-    (args.output_dir / "results.json").write_text(json.dumps(report) + "\n")
+    (args.output_dir / "few_labels.json").write_text(json.dumps(report) + "\n")
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ _ROWS_CHECKED = 1000  # of a stream, before training
 
 
 class BatchingTrainer(PublishingTrainer):
+    data_collator: Any
+
     def __init__(self, model: Any, args: Any, *rest: Any, **kwargs: Any) -> None:
         super().__init__(model, args, *rest, **kwargs)
         if self.processing_class is not None:

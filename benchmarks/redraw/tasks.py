@@ -1,0 +1,124 @@
+"""The results of benchmarks/tasks and benchmarks/streaming.py, beside the Optimus paper's figures."""
+
+from statistics import mean, stdev
+from typing import Any
+
+from optimus_hf.tasks import plot_few_label_curves
+
+from .markdown import number, table, with_error
+
+_PAPER_GENERATION = ("the paper", "0.998", "0.398", "0.630", "0.243", "–")
+# Read off its Figure 3, for frozen features.
+_PAPER_FEW_LABELS = {
+    "the paper's Optimus": {1: 0.51, 5: 0.53, 10: 0.54, 25: 0.58, 50: 0.64, 100: 0.72, 500: 0.87, 1000: 0.89},
+    "the paper's BERT": {1: 0.48, 5: 0.50, 10: 0.50, 25: 0.53, 50: 0.57, 100: 0.65, 500: 0.69, 1000: 0.72},
+}
+# A task's name, then Optimus and BERT when frozen, and when fine-tuned.
+_PAPER_GLUE = {
+    "sst2": ("SST-2", (0.789, 0.731), (0.924, 0.923)),
+    "cola": ("CoLA", (0.144, 0.187), (0.573, 0.598)),
+    "stsb": ("STS-B", (0.719, 0.690), (0.888, 0.886)),
+    "mrpc": ("MRPC", (0.816, 0.812), (0.873, 0.868)),
+    "rte": ("RTE", (0.585, 0.549), (0.697, 0.700)),
+    "wnli": ("WNLI", (0.563, 0.577), (0.563, 0.507)),
+}
+_METRICS = {"f1": "F1", "matthews": "Matthews", "spearman": "Spearman", "accuracy": "accuracy"}
+
+
+def _streaming(results: list[dict[str, float]]) -> dict[str, Any]:
+    rows = (
+        [
+            f"{each['sentences']:,}",
+            f"{each['peak_gigabytes']:.2f} GB",
+            *(f"{each[name]:.0f} s" for name in ("seconds_to_first_step", "seconds_to_resume_at_the_end")),
+        ]
+        for each in results
+    )
+    return {"streaming": table(["sentences", "peak memory", "to the first step", "to resume at the end"], rows)}
+
+
+def _labels(results: dict[str, Any]) -> dict[str, Any]:
+    generated = [
+        [name, *(number(each[key]) for key in ("accuracy", "bleu", "g_score", "self_bleu")), f"{each['copied']:.1%}"]
+        for name, each in results["generation"].items()
+    ]
+    rewritten = (
+        [name, number(each["accuracy"]), number(each["bleu"], 1)] for name, each in results["transfer"].items()
+    )
+    header = ["sentences", "accuracy", "BLEU", "G-score", "self-BLEU", "copied from training"]
+    return {
+        "generation": table(header, [*generated, _PAPER_GENERATION]),
+        "transfer": table(["rewrite", "accuracy", "BLEU"], rewritten),
+    }
+
+
+def _few_labels(results: dict[str, Any]) -> dict[str, Any]:
+    curves = results["accuracy"]
+    sizes = [size for size in next(iter(curves.values())) if int(size) in (5, 25, 100, 1000)]
+    rows = [[name, *(_over_trials(curve[size]) for size in sizes)] for name, curve in curves.items()]
+    rows += [[name, *(number(curve[int(size)], 2) for size in sizes)] for name, curve in _PAPER_FEW_LABELS.items()]
+    header = ["encoder", *(f"{int(size):,} a class" for size in sizes)]
+    return {"few-labels": table(header, rows), "few-label-curves": plot_few_label_curves(curves)}
+
+
+def _glue(results: dict[str, Any]) -> dict[str, Any]:
+    rows = []
+    for place, mode in enumerate(("frozen", "fine_tuned"), 1):
+        for task, each in results["tasks"].items():
+            if f"{mode}_original" in each:
+                ours = [each.get(key, {}) for key in (f"{mode}_vae", f"{mode}_original", "commonest_label")]
+                values = *(figures.get(each["metric"]) for figures in ours), *_PAPER_GLUE[task][place]
+                title = f"{_PAPER_GLUE[task][0]}, {mode.replace('_', '-')}"
+                rows.append([title, _METRICS[each["metric"]], *map(number, values)])
+    header = ["task", "metric", "VAE", "before VAE training", "commonest label", "paper's Optimus", "paper's BERT"]
+    return {"glue": table(header, rows)}
+
+
+def _augmentation(results: dict[str, Any]) -> dict[str, Any]:
+    plain = results["none"]["accuracy"]
+    rows = [["nothing", "–", "–", *(number(mean(trials)) for trials in plain.values())]]
+    for name, each in results.items():
+        if name == "repeated" or name.startswith("vary_"):
+            gains = (
+                [ours - theirs for ours, theirs in zip(each["accuracy"][size], trials, strict=True)]
+                for size, trials in plain.items()
+            )
+            shares = (f"{each[key]:.0%}" for key in ("changed", "label_kept"))
+            rows.append([name.replace("_", ", "), *shares, *(_over_trials(gain, "+") for gain in gains)])
+    return {"augmentation": table(["added", "changed", "label kept", *(f"{size} a class" for size in plain)], rows)}
+
+
+def _over_trials(values: list[float], sign: str = "") -> str:
+    return f"{mean(values):{sign}.3f}" + (f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else "")
+
+
+def _estimate(figure: dict[str, float]) -> str:
+    return with_error(figure["value"], figure["standard_error"])
+
+
+def _dialogue(results: dict[str, Any]) -> dict[str, Any]:
+    rows = (
+        [name, _estimate(each["f1"]), _estimate(each["similarity"]), number(each["distinct_2"], 2), each["words"]]
+        for name, each in results["systems"].items()
+    )
+    return {"dialogue": table(["replies", "F1", "similarity", "distinct-2", "words"], rows)}
+
+
+def _style(results: dict[str, Any]) -> dict[str, Any]:
+    systems, rows = results["systems"], []
+    for name, each in systems.items():
+        if shuffled := systems.get(f"{name}, shuffled contexts"):
+            cells = (number(side[key]["value"]) for key in ("f1", "similarity") for side in (each, shuffled))
+            rows.append([name, _estimate(each["style"]), *cells])
+    return {"style": table(["knob", "style score", "F1", "shuffled", "similarity", "shuffled"], rows)}
+
+
+DRAWINGS = {
+    "streaming": _streaming,
+    "labels": _labels,
+    "few_labels": _few_labels,
+    "glue": _glue,
+    "augmentation": _augmentation,
+    "dialogue": _dialogue,
+    "dialogue_style": _style,
+}

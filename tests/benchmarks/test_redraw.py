@@ -1,0 +1,51 @@
+import json
+import sys
+
+import pytest
+
+from benchmarks.redraw import __main__ as redraw
+
+FIGURES = {"negative_elbo": 40.0, "reconstruction": 31.0, "kl": 9.0, "mutual_information": 5.0, "latent_gain": 8.0}
+
+
+@pytest.fixture
+def command(monkeypatch):
+    def command(*argv):
+        monkeypatch.setattr(sys, "argv", ["redraw", *map(str, argv)])
+        redraw.main()
+
+    return command
+
+
+def save_run(folder, name, injection):
+    folder.mkdir(parents=True)
+    run = {"study": "threshold", "name": name, "settings": {"injection": injection}}
+    (folder / "results.json").write_text(json.dumps(run | {"figures": FIGURES | {"collapsed": False}}))
+
+
+def test_the_docs_show_the_saved_results():
+    tables, plots = redraw.draw([redraw.RESULTS])
+    pages = [page.read_text("utf-8") for page in redraw.DOCS.glob("*.md")]
+    assert [redraw.filled(page, tables) for page in pages] == pages
+    assert all(sum(table in page for page in pages) == 1 for table in tables.values())
+    assert all((redraw.DOCS / f"{name}.png").is_file() for name in plots)
+
+
+def test_a_users_runs_are_drawn_and_their_names_stay_text(command, tmp_path):
+    save_run(tmp_path / "runs/a", "a|<b>$^$", "both")
+    save_run(tmp_path / "runs/b", "no latent", "none")
+    command(tmp_path / "runs", "--output-dir", tmp_path / "report")
+    *_, first, second = (tmp_path / "report/tables.md").read_text("utf-8").splitlines()
+    assert "<" not in first
+    assert first.split("|")[2:5] == [" 40.00 ", " 31.00 ", " 9.00 "]
+    assert second.split("|")[1:5] == [" no latent ", " 31.00 ", " 31.00 ", " – "]
+    assert (tmp_path / "report/threshold.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(SystemExit):
+        command(tmp_path / "runs", "--output-dir", tmp_path / "report")
+
+
+def test_a_foreign_file_is_named(command, tmp_path):
+    (tmp_path / "labels.json").write_text("[]")
+    with pytest.raises(SystemExit, match=r"labels\.json is not as the scripts write it"):
+        command(tmp_path, "--output-dir", tmp_path / "report")
+    assert not (tmp_path / "report").exists()

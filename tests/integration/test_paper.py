@@ -1,0 +1,102 @@
+"""The examples in examples/paper, on tiny backbones."""
+
+import json
+import os
+import runpy
+import subprocess
+import sys
+
+import pytest
+import torch
+from pages import ROOT
+from tiny import CORPUS
+
+from optimus_hf import LatentSpace
+
+PAPER = ROOT / "examples/paper"
+
+
+@pytest.fixture
+def files(tmp_path):
+    (tmp_path / "train.txt").write_text("\n".join(CORPUS[::7]))
+    (tmp_path / "test.txt").write_text("\n".join(CORPUS[1::70]))
+    return tmp_path / "train.txt", tmp_path / "test.txt"
+
+
+@pytest.fixture
+def experiment(files, backbone, tmp_path, monkeypatch):
+    """Runs a script -> its results."""
+    monkeypatch.syspath_prepend(PAPER)
+
+    def experiment(script, **flags):
+        flags = {
+            **dict(zip(("train_file", "test_file"), files, strict=True)),
+            **({} if "model" in flags else {"encoder": backbone("bert"), "decoder": backbone("gpt2")}),
+            **{"output_dir": tmp_path / "out", "learning_rate": 3e-3, "max_steps": 20, "logging_steps": 2},
+            **{"test_sentences": 8, "prior_components": 0, "show_reconstructions": 0, "use_cpu": True, "bf16": False},
+            **flags,
+        }
+        monkeypatch.setattr(sys, "argv", [script, *(f"--{flag}={value}" for flag, value in flags.items())])
+        runpy.run_path(str(PAPER / f"run_{script}.py"), run_name="__main__")
+        return json.loads((flags["output_dir"] / "results.json").read_text())
+
+    return experiment
+
+
+def test_a_language_model_learns_and_keeps_its_folder(experiment, capsys):
+    results = experiment("language_model", nll_sentences=4, samples=3)
+    assert results["figures"]["reconstruction"] < 0.9 * results["curve"][0]["nll"]
+    assert [results["settings"][name] for name in ("latent_size", "kl_threshold", "length_weighted_loss")] == [
+        32,
+        0.05,
+        False,
+    ]
+    assert (results["figures"]["sentences"], results["subset"]["sentences"], results["subset"]["samples"]) == (8, 4, 3)
+
+    assert experiment("language_model", nll_sentences=4, samples=3) == results
+    with pytest.raises(SystemExit):
+        experiment("language_model", nll_sentences=4, samples=3, kl_threshold=1)
+    assert "holds a run with another kl_threshold" in capsys.readouterr().err
+
+
+def test_with_no_injection_the_decoder_learns_alone(experiment, tmp_path):
+    results = experiment("language_model", injection="none")
+    assert results["figures"]["reconstruction"] < 0.9 * results["curve"][0]["nll"]
+    first, second = LatentSpace.from_pretrained(tmp_path / "out").score(CORPUS[0], 3 * torch.eye(32)[:2])
+    assert first.item() == pytest.approx(second.item(), abs=1e-5)
+
+
+def test_latent_editing_ends_in_interpolations_and_analogies(experiment, critic, capsys):
+    results = experiment("latent_editing", critic=critic, trials=4)
+    assert (results["settings"]["latent_size"], results["settings"]["length_weighted_loss"]) == (768, True)
+    assert results["figures"]["reconstruction"] < 0.9 * results["curve"][0]["nll"]
+    assert [len(each["path"]) for each in results["interpolations"]] == [7, 7]
+    assert results["analogies"][0]["given"][2] + " -> " + results["analogies"][0]["answer"] in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [({"design": "mean"}, "JSON object"), ({"test_file": "absent.txt"}, "absent.txt"), ({"test_sentences": 0}, "2 or")],
+)
+def test_bad_input_stops_an_experiment_before_it_writes(experiment, tmp_path, capsys, flags, message):
+    with pytest.raises(SystemExit):
+        experiment("language_model", **flags)
+    assert message in capsys.readouterr().err
+    assert not any((tmp_path / "out").glob("*"))
+
+
+@pytest.mark.slow
+def test_the_studies_differ_in_what_they_study(files, backbone, critic, tmp_path):
+    flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max_steps", "2", "--test_sentences", "4"
+    environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.defpath])}
+    for studies, more in (("injection threshold", ()), ("interpolation", ("--critic", critic, "--trials", "4"))):
+        command = [PAPER / "studies.sh", *files, tmp_path / "my studies", *flags, *more]
+        subprocess.run(command, env=environment | {"STUDIES": studies}, check=True)
+    runs = [json.loads(file.read_text()) for file in tmp_path.glob("my studies/*/results.json")]
+
+    def varied(study, setting):
+        return sorted(run["settings"][setting] for run in runs if run["study"] == study)
+
+    assert varied("injection", "injection") == ["both", "embedding", "memory"]
+    assert varied("threshold", "kl_threshold") == [0.05, 0.05, 0.25, 0.5, 1]
+    assert varied("interpolation", "beta_max") == [0, 0.5]
