@@ -48,6 +48,7 @@ class TextVAEProcessor(ProcessorMixin):
 
     @property
     def model_input_names(self) -> list[str]:
+        """The keys of a batch that the model reads."""
         return ["input_ids", "attention_mask", "labels", "encoder_input_ids", "encoder_attention_mask"]
 
     def __call__(

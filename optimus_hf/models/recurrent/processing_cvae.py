@@ -41,6 +41,7 @@ class Seq2SeqCVAEProcessor(TextVAEProcessor):
 
     @property
     def model_input_names(self) -> list[str]:
+        """The keys of a batch that the model reads, the conditions among them."""
         return [*super().model_input_names, "condition_ids", "encoder_condition_ids"]
 
     def __call__(
