@@ -24,7 +24,7 @@ from .models.hub import push
 from .models.recurrent.imputation import BLANK, guessable_words, impute
 from .models.recurrent.modeling_lstm import LstmVAE
 from .models.sentences import as_sentences
-from .models.sources import check_has_backbones
+from .models.sources import check_has_backbones, check_keeps_other_kinds
 
 logger = logging.getLogger(__name__)
 
@@ -297,6 +297,7 @@ class LatentSpace:
         return names
 
     def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
+        check_keeps_other_kinds(folder, self.model.config.model_type)
         self.model.save_pretrained(folder, delta=delta, quantize=quantize)
         self.processor.save_pretrained(folder)
 

@@ -22,6 +22,8 @@ def read(source: str, args: argparse.Namespace) -> Any:
     rows = load_sentences(source, text_column=args.text_column, label_column=args.label_column)
     if "label" not in rows.column_names:
         raise ValueError(f"{source} has no label column. Add one, or name it with --label-column.")
+    if None in (labels := rows["label"][:]):
+        raise ValueError(f"Row {labels.index(None) + 1} of {source} has no label. Give it one, or remove it.")
     return rows.shuffle(seed=args.seed)
 
 
@@ -42,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
         return few_label_curve(*data, args.sizes, trials=trials, seed=args.seed)
 
     curve([[0.0]] * len(kept), [[0.0]] * len(test["label"]), 1)  # bad labels stop the script before any encoding
+    args.output_dir.mkdir(parents=True, exist_ok=True)
     classifiers = {name: SentenceClassifier.from_pretrained(name) for name in args.model}
     classifiers[BASELINE] = SentenceClassifier.from_pretrained(args.model[0], original_encoder=True)
     curves, maps = {}, {}
@@ -52,7 +55,6 @@ def run(args: argparse.Namespace) -> None:
             name, *(f"{size}: {mean(each):.3f} ± {pstdev(each):.3f}" for size, each in curves[name].items()), sep="\n  "
         )
 
-    args.output_dir.mkdir(parents=True, exist_ok=True)
     (args.output_dir / "curves.json").write_text(json.dumps(curves))
     plot_few_label_curves(curves).savefig(args.output_dir / "curves.png")
     plot_feature_maps(maps, test["label"][:MAPPED], args.seed).savefig(args.output_dir / "maps.png")
@@ -72,7 +74,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     try:
         run(parser.parse_args())
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         parser.error(str(error))
 
 

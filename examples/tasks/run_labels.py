@@ -16,14 +16,16 @@ def run(args: argparse.Namespace) -> None:
         raise ValueError(f"{args.output_dir} is not an empty folder. Choose another --output-dir.")
     if args.n < 1:
         raise ValueError(f"-n must be at least 1; got {args.n}.")
+    if not 0 <= args.strength <= 100:
+        raise ValueError(f"--strength must be from 0 to 100; got {args.strength}.")
     rows = load_sentences(args.file, text_column=args.text_column, label_column=args.label_column)
     if "label" not in rows.column_names:
         raise ValueError(f"{args.file} has no label column. Add one, or name it with --label-column.")
-    table = rows.shuffle(seed=args.seed)[:]
-    model = LabelConditional.fit(table["text"], table["label"], args.model, method=args.method, seed=args.seed)
+    args.output_dir.mkdir(parents=True, exist_ok=True)
+    model = LabelConditional.fit(rows["text"][:], rows["label"][:], args.model, method=args.method, seed=args.seed)
     model.save_pretrained(args.output_dir)
 
-    processor = model.space.processor
+    processor, table = model.space.processor, rows.shuffle(seed=args.seed)[:]
     for label in model.labels:
         for sentence in model.sample(args.n, label=label, seed=args.seed):
             print(f"new\t{label}\t{sentence}")
@@ -46,7 +48,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     try:
         run(parser.parse_args())
-    except ValueError as error:
+    except (ValueError, OSError) as error:
         parser.error(str(error))
 
 

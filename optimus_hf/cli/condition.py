@@ -53,7 +53,9 @@ def run(args: Namespace) -> Result:
     texts = [row.text for row in rows if row.label is not None]
     labels = [row.label for row in rows if row.label is not None]
     if not labels:
-        raise ValueError(f"{args.file} has no label column. Add one called label, or name it with --label-column.")
+        raise ValueError(
+            f"{args.file} has no label column, or an empty one. Add one called label, or name it with --label-column."
+        )
     if len(labels) < len(rows):
         logger.warning(f"The {len(rows) - len(labels):,} row(s) without a label are left out.")
     check_integer("--max-sentences", args.max_sentences, MIN_PER_LABEL * len(count_labels(labels)))

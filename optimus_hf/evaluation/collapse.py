@@ -50,7 +50,7 @@ def describe_collapse(gain: float, kl: float, active_units: int, config: Any) ->
         finding += " That KL is no sign of health: a normalised mean, a KL threshold or a beta of 0 keeps it up."
         if not active_units:
             remedies.insert(0, "check that the encoder's tokenizer knows this language, as all sentences get one z")
-    elif not config.kl_threshold:
+    elif config.beta > 0 and not config.kl_threshold:
         remedies.insert(0, "set kl_threshold (try 0.5)")
     if config.beta > 0:
         at_zero = "spend more of the run at beta 0 (beta_zero_ratio, under a rising beta_schedule)"

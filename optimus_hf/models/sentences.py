@@ -6,9 +6,11 @@ from typing import Any
 
 def as_sentences(text: Any) -> list[str]:
     """One string or many as a list of stripped, non-empty strings."""
+    if isinstance(text, str):  # NumPy's strings too, which have no dimension
+        text = [text]
     if isinstance(text, bytes | Mapping | Set) or not isinstance(text, Iterable) or getattr(text, "ndim", 1) != 1:
         raise ValueError(f"Expected a sentence or a list of sentences; got {type(text).__name__}.")
-    sentences = [text] if isinstance(text, str) else list(text)
+    sentences = list(text)
     for index, sentence in enumerate(sentences):
         if not isinstance(sentence, str):
             problem = f"is {type(sentence).__name__}, not a string. Remove it or convert it"

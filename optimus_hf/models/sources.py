@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 DELTA_NAME = "delta.safetensors"
 WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
-CLASSIFIER_TYPE = "optimus-classifier"
+CLASSIFIER_TYPE, DIALOGUE_TYPE = "optimus-classifier", "optimus-dialogue"
 DEFAULT_MODEL = "everyday-english"
 DEFAULT_CVAE = "english-verbs"
 SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
@@ -35,6 +35,17 @@ def hub_options_in(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_model_type(source: str | os.PathLike[str]) -> str | None:
     return read_settings(source).get("model_type")
+
+
+def check_keeps_other_kinds(folder: str | os.PathLike[str], model_type: str) -> None:
+    """Refuse to save a task's model over one of another kind, or the reverse. One VAE may replace another."""
+    if Path(folder, "config.json").is_file():
+        try:
+            kinds = {model_type, read_model_type(folder)}
+        except ValueError:  # a damaged model is no loss
+            return
+        if len(kinds) > 1 and kinds & {CLASSIFIER_TYPE, DIALOGUE_TYPE}:
+            raise ValueError(f"{folder} holds another kind of model, which would be lost. Choose another folder.")
 
 
 def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, Any]:

@@ -72,7 +72,7 @@ class SentenceClassifier:
 
     def features(self, sentences: Sentences, pairs: Sentences | None = None) -> Tensor:
         """The encoder's pooled features, `[n, hidden]`, in float32 on the CPU."""
-        rows = self._tokenize(sentences, pairs)
+        rows = self.tokenize(sentences, pairs)
         order = sorted(range(len(rows)), key=lambda row: -len(rows[row]["input_ids"]))
         features = torch.empty(len(rows), self.model.config.encoder.hidden_size)
         was_training = self.model.training
@@ -98,6 +98,7 @@ class SentenceClassifier:
         *,
         regression: bool = False,
         regularization: float = REGULARIZATION,
+        balanced: bool = True,
     ) -> "SentenceClassifier":
         """Replace the model's linear layer and its labels with ones fitted to these rows. The encoder is unchanged.
 
@@ -105,13 +106,15 @@ class SentenceClassifier:
             labels: one for each sentence. Classes are kept as strings.
             regression: read the labels as numbers, and predict a number.
             regularization: the strength of the L2 penalty, on centred features of unit mean square.
+            balanced: weigh every class equally. False learns how common each is, which takes hundreds of rows.
         """
+        check_flag("balanced", balanced)
         check_flag("regression", regression)
         check_positive("regularization", regularization)
         texts = as_sentences(sentences)
         given = label_names(labels, len(texts))
         names, targets = (["score"], _scores(given)) if regression else number_labels(given)
-        weight, bias = fit_linear(self.features(texts, pairs).double().numpy(), targets, regularization)
+        weight, bias = fit_linear(self.features(texts, pairs).double().numpy(), targets, regularization, balanced)
         layer = nn.Linear(weight.shape[1], len(names), device=self.model.device)
         layer.load_state_dict({"weight": torch.from_numpy(weight), "bias": torch.from_numpy(bias)})
         self.model.classifier, config = layer, self.model.config
@@ -130,7 +133,8 @@ class SentenceClassifier:
             return logits.squeeze(1).tolist()
         return [config.id2label[number] for number in logits.argmax(1).tolist()]
 
-    def _tokenize(self, sentences: Sentences, pairs: Sentences | None) -> list[dict[str, list[int]]]:
+    def tokenize(self, sentences: Sentences, pairs: Sentences | None = None) -> list[dict[str, list[int]]]:
+        """The encoder's inputs for each row, unpadded, as `Trainer` takes them. A row that is too long is an error."""
         texts, seconds = as_sentences(sentences), None if pairs is None else as_sentences(pairs)
         if seconds is not None and len(seconds) != len(texts):
             raise ValueError(f"Got {len(seconds):,} pairs for {len(texts):,} sentences. Pass one each.")

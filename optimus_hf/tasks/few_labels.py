@@ -61,10 +61,13 @@ def draw(targets: np.ndarray, size: int, seed: int, trial: int) -> np.ndarray:
     return np.concatenate([generator.choice(np.flatnonzero(targets == c), size, False) for c in np.unique(targets)])
 
 
-def fit_linear(features: np.ndarray, targets: np.ndarray, regularization: float) -> tuple[np.ndarray, np.ndarray]:
+def fit_linear(
+    features: np.ndarray, targets: np.ndarray, regularization: float, balanced: bool = True
+) -> tuple[np.ndarray, np.ndarray]:
     """The weight and bias of logistic regression on class numbers, or of ridge regression on floats.
 
     The penalty applies to features that are centred and share one scale, so that one strength suits any encoder.
+    It spares the bias, so with few rows the commonest class would always win, unless the classes are `balanced`.
     """
     from sklearn.linear_model import LogisticRegression, Ridge
 
@@ -72,7 +75,8 @@ def fit_linear(features: np.ndarray, targets: np.ndarray, regularization: float)
     centre = features.mean(0)
     scale = (features - centre).std() or 1.0
     regression = targets.dtype.kind == "f"
-    solver = Ridge(regularization) if regression else LogisticRegression(C=1 / regularization, max_iter=1000)
+    options = {"C": 1 / regularization, "max_iter": 1000, "class_weight": "balanced" if balanced else None}
+    solver = Ridge(regularization) if regression else LogisticRegression(**options)
     solver.fit((features - centre) / scale, targets)
     weight = np.atleast_2d(solver.coef_) / scale
     bias = solver.intercept_ - weight @ centre
@@ -87,10 +91,20 @@ def label_names(labels: Any, rows: int) -> list[str]:
     values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
     if len(values) != rows:
         raise ValueError(f"Got {len(values):,} labels for {rows:,} rows. Pass one each.")
-    for row, value in enumerate(values, 1):
-        if value is None or value != value or not str(value).strip():
-            raise ValueError(f"Row {row:,} has no label. Give it one, or remove it.")
-    return [str(value) for value in values]
+    names = [label_name(value) for value in values]
+    if "" in names:
+        raise ValueError(f"Row {names.index('') + 1:,} has no label. Give it one, or remove it.")
+    return names
+
+
+def label_name(label: Any) -> str:
+    """A label as a stripped string, which is empty if it is missing. 1, 1.0 and a tensor of either are all "1"."""
+    value = label.tolist() if hasattr(label, "tolist") else label
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        raise ValueError(f"A label must be one string or number; got the {type(value).__name__} {value!r:.40}.")
+    if value is None or (value == value) is not True:  # NaN differs from itself, and pandas' NA answers NA
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def number_labels(labels: list[str]) -> tuple[list[str], np.ndarray]:

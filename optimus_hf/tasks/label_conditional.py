@@ -100,7 +100,7 @@ class LabelConditional:
         tensors = {
             "means": torch.stack([latents[targets == number].mean(0) for number in range(len(counts))]),
             "weight": torch.from_numpy(weight).float(),
-            "bias": torch.from_numpy(bias).float() - targets.bincount().log(),  # a rare label is asked for as often
+            "bias": torch.from_numpy(bias).float(),
             **generator.state_dict(prefix="generator."),
         }
         return cls(space, LearnedLabels(method, counts, tensors))

@@ -14,6 +14,7 @@ from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
 from ..data.columns import listed
 from ..models.auto import MODEL_TYPES
 from ..models.sources import DEFAULT_MODEL, DELTA_NAME, hub_options_in, locate, read_vae_settings
+from .few_labels import label_name
 from .label_generators import GENERATORS
 
 FORMAT_VERSION = 1
@@ -29,10 +30,10 @@ class LearnedLabels:
     tensors: dict[str, Tensor]  # each label's mean latent, the linear classifier, and the generator
 
     def number(self, label: Any) -> int:
-        names = list(self.counts)
-        if str(label) not in names:
-            raise ValueError(f"There is no label {str(label)!r}. Choose one of the model's: {listed(names)}.")
-        return names.index(str(label))
+        names, name = list(self.counts), label_name(label)
+        if name not in names:
+            raise ValueError(f"There is no label {name!r}. Choose one of the model's: {listed(names)}.")
+        return names.index(name)
 
 
 def write_label_files(folder: Path, learned: LearnedLabels) -> None:

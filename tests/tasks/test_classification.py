@@ -7,13 +7,14 @@ from io import BytesIO
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from tiny import CORPUS, assert_same_weights
 
 from optimus_hf.data.grammar import all_factors
 from optimus_hf.tasks import SentenceClassifier, few_label_curve, plot_feature_maps, plot_few_label_curves
-from optimus_hf.tasks.few_labels import fit_linear
+from optimus_hf.tasks.few_labels import fit_linear, label_names
 
 ROOT = Path(__file__).parents[2]
 FACTORS = random.Random(0).sample(all_factors(), 300)
@@ -63,6 +64,34 @@ def test_the_logistic_fit_is_where_the_penalised_gradient_vanishes(classes):
     centred = features - features.mean(0)
     pull = 5 * centred.var() * weight * (2 if classes == 2 else 1)  # two classes share one logit
     np.testing.assert_allclose(errors.T @ centred, pull, atol=0.02 * np.abs(pull).max())
+
+
+def test_a_rare_class_is_found_unless_the_classes_are_left_unbalanced(classifier):
+    features, targets = np.array([[-1.0]] * 3 + [[1.0]] * 12), np.array([0] * 3 + [1] * 12)
+    weight, bias = fit_linear(features, targets, 100)
+    assert (bias[1] - bias[0]) / (weight[0] - weight[1]) == pytest.approx(0, abs=0.01)  # the boundary is halfway
+
+    past, future = ([each.text for each in FACTORS if each.tense == tense] for tense in ("past", "future"))
+    rows = past[:10] + future[:50], ["past"] * 10 + ["future"] * 50
+    assert classifier.fit(*rows).predict(past[10:50]).count("past") > 30
+    assert classifier.fit(*rows, balanced=False).predict(past[10:50]).count("past") < 10
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [[0, 1], [0.0, 1.0], ["0 ", " 1"], np.arange(2.0), list(np.arange(2)), list(torch.arange(2)), pd.Series([0, 1])],
+)
+def test_labels_are_the_same_in_any_container(labels):
+    assert label_names(labels, 2) == ["0", "1"]
+
+
+def test_labels_stay_text_and_odd_ones_are_refused():
+    assert label_names(["007", "1.0", "NA", 0.5, True], 5) == ["007", "1.0", "NA", "0.5", "True"]
+    for missing in (pd.Series(["a", pd.NA], dtype="string"), [1, float("nan")], ["a", " "]):
+        with pytest.raises(ValueError, match="Row 2 has no label"):
+            label_names(missing, 2)
+    with pytest.raises(ValueError, match="one string or number"):
+        label_names(np.zeros((2, 1)), 2)
 
 
 def test_a_fitted_classifier_predicts_and_reopens(classifier, space, tmp_path):
@@ -143,6 +172,7 @@ def test_the_few_label_example(run, tmp_path, capsys):
     for data, folder, message in (
         (files, "out", "not an empty folder"),
         (files, "new", "too few to draw 100"),
+        (write(tmp_path / "gap", text=TEXTS, label=["a", "b", "", *TENSES[3:]]), "new", "Row 3 of"),
         (write(tmp_path / "plain", text=TEXTS), "new", "no label column"),
     ):
         with pytest.raises(SystemExit, match="2"):
@@ -167,6 +197,21 @@ def test_the_glue_example(run, tmp_path, mode, regression):
     assert len(SentenceClassifier.from_pretrained(tmp_path / "out").predict(TEXTS[:2])) == 2
     with pytest.raises(SystemExit, match="2"):
         run("examples/tasks/run_glue.py", *flags)
+
+
+def test_the_glue_example_refuses_bad_input_before_it_trains(run, tmp_path, capsys):
+    for columns, flag, message in (
+        ({"label": [1, 2, "nan", *SCORES[3:]]}, "--regression", "row 3 of"),
+        ({"text": [*TEXTS[:-1], "dog " * 600]}, "--use_cpu", "dev.tsv: Sentence 100 of 100"),
+        ({"text": [TEXTS[0], "dog " * 600, *TEXTS[2:]]}, "--frozen", "train.tsv: Sentence 2 of 200"),
+        ({}, "--max_train_rows=-3", "2 or more"),
+        ({}, "--eval_strategy=epoch", "Leave out --eval_strategy"),
+    ):
+        train, dev = write(tmp_path, **{"text": TEXTS, "label": TENSES} | columns)
+        files = f"--train_file={train}", f"--validation_file={dev}", f"--output_dir={tmp_path / 'out'}"
+        with pytest.raises(SystemExit, match="2"):
+            run("examples/tasks/run_glue.py", *files, flag)
+        assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
 def test_the_augmentation_benchmark(run, tmp_path):

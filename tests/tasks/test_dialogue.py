@@ -5,6 +5,8 @@ import sys
 from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from tiny import ENCODERS, assert_same_weights
@@ -205,6 +207,32 @@ def test_fit_trains_a_copy_of_any_optimus_model(build, design, tmp_path, monkeyp
     assert not [name for name in changed if name.startswith("encoder") and "embedding" in name]
     with pytest.raises(ValueError, match="no style"):
         fitted.respond("A dog sleeps.", style=1)
+
+
+def test_saving_never_replaces_a_model_of_another_kind(responder, space, tmp_path):
+    for _ in range(2):
+        space.save_pretrained(tmp_path / "vae")
+        responder.save_pretrained(tmp_path / "dialogue")
+    for model, folder in ((responder, "vae"), (space, "dialogue")):
+        with pytest.raises(ValueError, match="another kind of model"):
+            model.save_pretrained(tmp_path / folder)
+    assert_same_weights(LatentSpace.from_pretrained(tmp_path / "vae", device="cpu").model, space.model)
+    assert_same_weights(Responder.from_pretrained(tmp_path / "dialogue", device="cpu").model, responder.model)
+
+
+def test_further_training_keeps_the_context_length_and_warns_of_a_lost_style(space, caplog):
+    styled = Responder.fit(CONTEXTS, RESPONSES, style_sentences=STYLED, model=space, context_tokens=20, **QUICK)
+    assert "no style" not in caplog.text
+    assert Responder.fit(CONTEXTS, RESPONSES, model=styled, **QUICK).model.config.context_tokens == 20
+    assert "no style" in caplog.text
+
+
+def test_contexts_may_be_an_array_but_not_a_table(responder):
+    expected = responder.respond_all(RESPONSES, seed=0)
+    assert responder.respond_all(np.array(RESPONSES), seed=0) == expected
+    assert responder.respond_all(pd.Series(RESPONSES), seed=0) == expected
+    with pytest.raises(ValueError, match="got DataFrame"):
+        responder.respond_all(pd.DataFrame({"context": RESPONSES}))
 
 
 def test_a_dialogue_model_trains_further_and_a_run_resumes_exactly(responder, example, tmp_path):

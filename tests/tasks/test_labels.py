@@ -121,6 +121,25 @@ def test_the_bonus_goes_once_to_each_token_that_continues_a_rows_own_source():
     assert scores.tolist() == [[1, 1, 4, 4, 1], [1, 1, 1, 4, 1], [1, 1, 1, 1, 4], [1] * 5]
 
 
+def test_transfer_keeps_wording_that_the_latent_has_lost(model, monkeypatch):
+    def kept():
+        written = model.transfer(ELSEWHERE, to="river")
+        return mean(new.split()[:3] == old.split()[:3] for new, old in zip(written, ELSEWHERE, strict=True))
+
+    encode, other = model.space.encode, model.space.encode(ELSEWHERE[::-1])
+    monkeypatch.setattr(model.space, "encode", lambda texts: (encode(texts) + other) / 2)
+    with_bonus = kept()
+    monkeypatch.setattr("optimus_hf.tasks.label_conditional._BONUS", 0.0)
+    assert with_bonus > kept() + 0.1
+
+
+def test_a_rare_label_is_learned_too(space):
+    rare, common = ([text for text, own in ROWS if own == place] for place in ("river", "beach"))
+    model = LabelConditional.fit(rare[:5] + common, [1.0] * 5 + [0.0] * len(common), space)
+    assert model._margins(model._means[1:], 1) > 0 and model._margins(model._means[:1], 0) > 0
+    assert model.labels == ["0", "1"] and share(model.sample(20, label=1, seed=0), "river") >= 0.8
+
+
 def test_transfer_takes_decoding_options_and_keeps_its_order_across_batches(model, monkeypatch):
     whole = model.transfer(ELSEWHERE[:5], "river", num_beams=2)
     assert share(whole, "river") == 1

@@ -4,7 +4,6 @@ import os
 import posixpath
 from contextlib import suppress
 from copy import deepcopy
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -17,7 +16,7 @@ from transformers.utils import cached_file
 from ...checks import check_flag, check_integer
 from ...kernels.tracing import is_transformed
 from ..base import load_strictly
-from ..sources import CLASSIFIER_TYPE, HUB_OPTIONS, locate, read_model_type, read_settings
+from ..sources import CLASSIFIER_TYPE, HUB_OPTIONS, check_keeps_other_kinds, locate, read_settings
 from . import backbones
 from .configuration_classifier import OptimusClassifierConfig
 from .configuration_optimus import OptimusConfig
@@ -112,10 +111,7 @@ class OptimusForSequenceClassification(PreTrainedModel):
         """Save the encoder and the linear layer. Save the encoder's tokenizer in the same folder."""
         if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
             raise ValueError(f"{save_directory} is a file. Pass a folder to save the classifier in.")
-        if Path(save_directory, "config.json").is_file() and read_model_type(save_directory) != CLASSIFIER_TYPE:
-            raise ValueError(
-                f"{save_directory} holds another kind of model, which would be lost. Choose another folder."
-            )
+        check_keeps_other_kinds(save_directory, CLASSIFIER_TYPE)
         super().save_pretrained(save_directory, *args, **kwargs)
 
     def train(self, mode: bool = True) -> "OptimusForSequenceClassification":

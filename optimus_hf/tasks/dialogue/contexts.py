@@ -24,7 +24,8 @@ def as_turns(context: Any, name: str = "The context") -> list[str]:
 
 
 def as_contexts(contexts: Any) -> list[list[str]]:
-    if isinstance(contexts, str | bytes | Mapping | Set) or not isinstance(contexts, Iterable):
+    is_table = hasattr(contexts, "columns")  # a data frame iterates over the names of its columns
+    if is_table or isinstance(contexts, str | bytes | Mapping | Set) or not isinstance(contexts, Iterable):
         raise ValueError(f"contexts must be a list, with one context in each place; got {type(contexts).__name__}.")
     return [as_turns(context, f"Context {number:,}") for number, context in enumerate(contexts, 1)]
 

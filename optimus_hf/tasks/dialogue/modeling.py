@@ -13,6 +13,7 @@ from ...latent.posterior import DiagonalGaussian
 from ...models.optimus.configuration_optimus import OptimusConfig
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.outputs import VAEOutput
+from ...models.sources import DIALOGUE_TYPE
 from .fusion import space_fusion, style_fusion
 
 DIALOGUE_FORMAT = 1
@@ -29,7 +30,7 @@ class DialogueConfig(OptimusConfig):
         has_style: whether the model was trained with styled sentences.
     """
 
-    model_type = "optimus-dialogue"
+    model_type = DIALOGUE_TYPE
 
     context_layers: int = 2
     context_tokens: int = 128

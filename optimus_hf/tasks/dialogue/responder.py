@@ -1,5 +1,6 @@
 """`Responder`: contexts in, replies out."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable
 from copy import deepcopy
@@ -19,11 +20,13 @@ from ...models.base import check_processor_matches
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.sentences import as_sentences
-from ...models.sources import HUB_OPTIONS, locate, read_model_type, read_settings
+from ...models.sources import HUB_OPTIONS, check_keeps_other_kinds, locate, read_model_type, read_settings
 from ...space import LatentSpace
 from .contexts import as_contexts, as_turns, context_batch
 from .modeling import DialogueConfig, OptimusForDialogue
 from .sampling import NucleusSampler
+
+logger = logging.getLogger(__name__)
 
 Context = str | Iterable[str]
 
@@ -59,7 +62,7 @@ class Responder:
         *,
         style_sentences: Iterable[str] | None = None,
         model: "str | os.PathLike[str] | LatentSpace | Responder | None" = None,
-        context_tokens: int = 128,
+        context_tokens: int | None = None,
         **training_arguments: Any,
     ) -> "Responder":
         """Train a copy of `model` to give each context its response.
@@ -68,7 +71,7 @@ class Responder:
             style_sentences: sentences in a style, which need not be replies. They give `respond` its `style`.
             model: an Optimus VAE, or a `Responder` to train further, or the folder or Hub id of either. The default is
                 the shipped model.
-            context_tokens: how many of a context's last tokens are read.
+            context_tokens: how many of a context's last tokens are read: 128, or as many as `model` reads.
             **training_arguments: fields of `VAETrainingArguments`, such as `num_train_epochs`, but not those of β.
         """
         from .training import train, training_run
@@ -77,7 +80,8 @@ class Responder:
         styled = [] if style_sentences is None else _sentences("style_sentences", style_sentences)
         if len(histories) != len(replies):
             raise ValueError(f"Got {len(histories):,} contexts and {len(replies):,} responses. Pass one for each.")
-        check_integer("context_tokens", context_tokens, 3)
+        if context_tokens is not None:
+            check_integer("context_tokens", context_tokens, 3)
         with training_run(training_arguments) as args:
             trained, processor = _trainable_copy(model)
             for name, texts in (("responses", replies), ("style_sentences", styled)):
@@ -85,7 +89,10 @@ class Responder:
                     processor.count_tokens(texts, check=True)
                 except ValueError as error:
                     raise ValueError(f"In {name}: {error}") from None
-            trained.config.update({"context_tokens": context_tokens, "has_style": bool(styled)})
+            config = trained.config
+            if config.has_style and not styled:
+                logger.warning("The new model will have no style. To keep it, pass style_sentences again.")
+            config.update({"context_tokens": context_tokens or config.context_tokens, "has_style": bool(styled)})
             train(trained, processor, args, histories, replies, styled)
         if styled:
             space = LatentSpace(trained, processor, quiet=True)
@@ -115,7 +122,8 @@ class Responder:
         return cls(model.to(device), _load_processor(source, hub_options), batch_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
-        """Save the whole model and its processor."""
+        """Save the whole model and its processor. A folder that holds another kind of model is refused."""
+        check_keeps_other_kinds(Path(folder).expanduser(), DialogueConfig.model_type)
         self.model.save_pretrained(Path(folder).expanduser())
         self.processor.save_pretrained(Path(folder).expanduser())
 
