@@ -17,6 +17,7 @@ from dialogue_train import TURNS
 
 from optimus_hf.evaluation.diversity import copied, distinct_ngrams
 from optimus_hf.tasks import Responder
+from optimus_hf.tasks.dialogue.responder import CANDIDATES
 
 FILES = {"valid": "valid.jsonl", "test": "test_multiref.jsonl"}
 CONSTANT = "I don't know what you mean."
@@ -31,6 +32,7 @@ def parse_arguments():
     parser.add_argument("--split", choices=FILES, default="test")
     parser.add_argument("--contexts", type=int, default=400)
     parser.add_argument("--replies", type=int, default=10)
+    parser.add_argument("--candidates", type=int, default=CANDIDATES)
     parser.add_argument("--max-new-tokens", type=int, default=44)
     parser.add_argument("--styles", type=float, nargs="+", default=[0, 1, 1.5, 2])
     parser.add_argument("--embedder", default="sentence-transformers/all-MiniLM-L12-v2")
@@ -71,9 +73,9 @@ def main():
         gaps = {figure: with_error(draws[name][figure] - draws[baseline][figure]) for figure in ("f1", "similarity")}
         systems[baseline]["below_the_model_by"] = gaps
 
-    def score_model(name, style):
+    def score_model(name, style, candidates=args.candidates):
         replies = written[name] = responder.respond_all(
-            contexts, args.replies, style=style, max_new_tokens=args.max_new_tokens, seed=0
+            contexts, args.replies, style=style, candidates=candidates, max_new_tokens=args.max_new_tokens, seed=0
         )
         score(name, replies)
         # The rows are in random order, so this gives each the replies to another's context.
@@ -101,6 +103,8 @@ def main():
         score_model(f"style {max(args.styles):g}, random direction", max(args.styles))
     else:
         score_model("model", 0)
+        if args.candidates > 1:
+            score_model("model, 1 candidate", 0, 1)
         chance = random.Random(0)
         for name, replies in {
             "random training replies": [chance.sample(training, args.replies) for _ in rows],
@@ -112,7 +116,7 @@ def main():
         if args.split == "test":
             score("a human reply", [some[:1] for some in references], [some[1:] for some in references])
 
-    settings = {name: getattr(args, name) for name in ("split", "contexts", "replies", "dtype")} | {
+    settings = {name: getattr(args, name) for name in ("split", "contexts", "replies", "candidates", "dtype")} | {
         "unseen_rows": len(unseen),
         "embedder": Path(args.embedder).name,
         "nltk": nltk.__version__,

@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot, softplus
 from tqdm.auto import trange
 
 ROWS_PER_COMPONENT = 8
-SPREAD = 0.9  # of the standard deviation around a component: nearer the centres, latents decode more fluently
+SPREAD = 0.85  # of the standard deviation around a component: nearer the centres, latents decode more fluently
 
 GAN_STEPS = 3000
 _GAN_BATCH = 128

@@ -175,6 +175,17 @@ def test_replies_differ_and_repeat_with_a_seed(responder):
     assert len(responder.respond(CONTEXTS[0], max_new_tokens=2, seed=0)[0].split()) == 2
 
 
+def test_the_replies_kept_are_the_different_candidates_nearest_the_context(responder, monkeypatch):
+    written = ["", "dog " * 600, *RESPONSES, *RESPONSES]
+    monkeypatch.setattr(responder, "_write", lambda latents, **_: written[: len(latents)])
+    latents = LatentSpace(responder.model, responder.processor).encode(RESPONSES)
+    context = responder.model.encode_context(**context_batch(responder.processor, [[CONTEXTS[0]]], 128)).mean
+    for style in (0, 4):
+        order = (latents - context - style * responder.model.style_direction).norm(dim=1).argsort()
+        assert responder.respond(CONTEXTS[0], 2, style=style, candidates=5) == [RESPONSES[row] for row in order[:2]]
+    assert responder.respond(CONTEXTS[0], candidates=1) == [""]
+
+
 def test_a_moved_folder_gives_the_same_replies(responder, tmp_path):
     responder.save_pretrained(tmp_path / "first")
     moved = Responder.from_pretrained(shutil.move(tmp_path / "first", tmp_path / "second"), batch_size=24, device="cpu")
@@ -268,7 +279,9 @@ def test_fit_names_bad_input(space, change, message):
         Responder.fit(**{"contexts": CONTEXTS, "responses": RESPONSES, "model": space, **QUICK, **change})
 
 
-@pytest.mark.parametrize("change", [{"context": ""}, {"n": 0}, {"style": -1}, {"top_p": 2}, {"seed": -1}], ids=str)
+@pytest.mark.parametrize(
+    "change", [{"context": ""}, {"n": 0}, {"style": -1}, {"top_p": 2}, {"candidates": 0}, {"seed": -1}], ids=str
+)
 def test_respond_names_bad_input(responder, change):
     with pytest.raises(ValueError, match=f"{next(iter(change))} must be"):
         responder.respond(**{"context": "A dog sleeps.", **change})

@@ -30,7 +30,10 @@ logger = logging.getLogger(__name__)
 
 Context = str | Iterable[str]
 
+CANDIDATES = 4
+
 _MAX_REPLIES = 1000
+_MAX_CANDIDATES = 100
 _MAX_STYLE = 4
 _ATTEMPTS = 4  # at a reply that differs from the others
 _DIRECTION_SENTENCES = 2000  # of each kind, for the style's direction
@@ -134,6 +137,7 @@ class Responder:
         *,
         style: float = 0.0,
         top_p: float = 0.9,
+        candidates: int = CANDIDATES,
         max_new_tokens: int | None = None,
         seed: int | None = None,
     ) -> list[str]:
@@ -142,11 +146,15 @@ class Responder:
         Args:
             style: how far to move from ordinary replies (0) towards the style sentences (1, their average), up to 4.
             top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy.
+            candidates: this many times `n` are written, and those whose own latents lie nearest the context's are
+                kept. More fit the context better, and take longer. 1 is the paper's plain sampling.
             max_new_tokens: where a reply is cut. The default is 64, or the longest training response if that is more.
             seed: makes the result repeatable.
         """
         contexts = [as_turns(context)]
-        return self.respond_all(contexts, n, style=style, top_p=top_p, max_new_tokens=max_new_tokens, seed=seed)[0]
+        return self.respond_all(
+            contexts, n, style=style, top_p=top_p, candidates=candidates, max_new_tokens=max_new_tokens, seed=seed
+        )[0]
 
     @torch.no_grad()
     def respond_all(
@@ -156,12 +164,14 @@ class Responder:
         *,
         style: float = 0.0,
         top_p: float = 0.9,
+        candidates: int = CANDIDATES,
         max_new_tokens: int | None = None,
         seed: int | None = None,
     ) -> list[list[str]]:
         """`respond` for each of many contexts, in batches."""
         histories = as_contexts(contexts)
         check_integer("n", n, 1, _MAX_REPLIES)
+        check_integer("candidates", candidates, 1, _MAX_CANDIDATES)
         check_number("style", style, 0, _MAX_STYLE)
         check_number("top_p", top_p, 0, 1)
         if max_new_tokens is not None:
@@ -169,34 +179,47 @@ class Responder:
         if style and not self.model.config.has_style:
             raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
         size, replies = self.batch_size, []
-        write = partial(self._write, shift=style * self.model.style_direction, top_p=top_p, length=max_new_tokens)
+        write = partial(self._write, top_p=top_p, length=max_new_tokens)
         with seeded(seed), tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar:
             for start in range(0, len(histories), size):
                 batch = context_batch(self.processor, histories[start : start + size], self.model.config.context_tokens)
                 posterior = self.model.encode_context(
                     **{name: ids.to(self.model.device) for name, ids in batch.items()}
                 )
-                replies += self._different(posterior, n, write)
+                moved = DiagonalGaussian(posterior.mean + style * self.model.style_direction, posterior.logvar)
+                replies += self._different(moved, n, candidates, write)
                 bar.update(len(posterior.mean))
         return replies
 
-    def _different(self, posterior: DiagonalGaussian, n: int, write: Callable[[Tensor], list[str]]) -> list[list[str]]:
+    def _different(
+        self, posterior: DiagonalGaussian, n: int, candidates: int, write: Callable[[Tensor], list[str]]
+    ) -> list[list[str]]:
         found: list[list[str]] = [[] for _ in posterior.mean]
         for attempt in range(1, _ATTEMPTS + 1):
-            rows = [row for row, replies in enumerate(found) for _ in range(n - len(replies))]
+            rows = [row for row, replies in enumerate(found) for _ in range((n - len(replies)) * candidates)]
             if not rows:
                 break
             latents = DiagonalGaussian(posterior.mean[rows], posterior.logvar[rows]).sample()
             texts = [text for some in latents.split(self.batch_size) for text in write(some)]
-            for row, text in zip(rows, texts, strict=True):
-                if attempt == _ATTEMPTS or (text and text not in found[row]):
-                    found[row].append(text)
+            for place in self._nearest_first(texts, posterior.mean[rows]) if candidates > 1 else range(len(rows)):
+                text, kept = texts[place], found[rows[place]]
+                if len(kept) < n and (attempt == _ATTEMPTS or (text and text not in kept)):
+                    kept.append(text)
         return found
 
-    def _write(self, latents: Tensor, shift: Tensor, top_p: float, length: int | None) -> list[str]:
+    def _nearest_first(self, texts: list[str], targets: Tensor) -> list[int]:
+        """The places of `texts`, by the distance of each one's latent from its target. Unreadable ones come last."""
+        limit, count = self.processor.max_length, self.processor.count_tokens
+        places = [place for place, text in enumerate(texts) if text.strip() and count(text)[0] <= limit]
+        space = LatentSpace(self.model, self.processor, self.batch_size, quiet=True)
+        distances = torch.full((len(texts),), torch.inf)
+        distances[places] = (space.encode([texts[place] for place in places]) - targets[places].cpu()).norm(dim=1)
+        return distances.argsort(stable=True).tolist()
+
+    def _write(self, latents: Tensor, top_p: float, length: int | None) -> list[str]:
         end = self.processor.tokenizer.eos_token_id
         ids = self.model.generate(
-            latents=latents + shift,
+            latents=latents,
             **({} if length is None else {"max_new_tokens": length}),
             do_sample=False,
             min_new_tokens=1,
