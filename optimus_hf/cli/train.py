@@ -104,9 +104,16 @@ def run(args: Namespace) -> Result | None:
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None and trainer._runs_on_text:
-        metrics["interpolation"] = LatentSpace(model, processor).interpolate(*PATH_ENDS)
+        metrics["interpolation"] = _where_it_changes(LatentSpace(model, processor).interpolate(*PATH_ENDS, steps=61))
         lines += [f'From "{PATH_ENDS[0]}" to "{PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)
+
+
+def _where_it_changes(path: list[str]) -> list[str]:
+    """Seven even steps over the part of `path` that changes. A short run's path changes only near its middle."""
+    changes = [place for place in range(1, len(path)) if path[place] != path[place - 1]] or [1]
+    start, end = changes[0] - 1, changes[-1]
+    return [path[round(start + step * (end - start) / 6)] for step in range(7)]
 
 
 def _push(trainer: Any, folder: Path) -> None:

@@ -8,6 +8,7 @@ from safetensors import SafetensorError
 from tiny import SENTENCES, assert_same_weights
 
 from optimus_hf import LatentSpace, OptimusForVAE, VAETrainingArguments, get_recipe
+from optimus_hf.cli.train import _where_it_changes
 
 
 @pytest.fixture
@@ -267,3 +268,10 @@ def test_resume_leaves_a_model_and_a_strange_folder_alone(train, tmp_path):
     (tmp_path / "new/checkpoint-7/notes.txt").write_text("mine")
     status, _, error = train("in.txt", "--resume", "--output-dir", "new")
     assert status == 2 and "not from a training run" in error and (tmp_path / "new/checkpoint-7/notes.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("path", "shown"), [("a" * 20 + "bcdef" + "g" * 36, "abcdefg"), ("a" * 61, "a" * 7), ("abcdefghijklm", "acegikm")]
+)
+def test_the_closing_path_shows_the_part_that_changes(path, shown):
+    assert _where_it_changes(list(path)) == list(shown)
