@@ -195,8 +195,9 @@ def test_batch_norm_never_gets_a_single_sentence(build, make_trainer, caplog):
 def test_a_stream_trains(build, make_trainer):
     stream = Dataset.from_dict({"text": SENTENCES}).to_iterable_dataset()
     trainer = make_trainer(*build(), stream, max_steps=20, learning_rate=5e-3)
+    before = trainer.evaluate(SENTENCES)["eval_reconstruction"]  # the logs would compare batches of other lengths
     trainer.train()
-    assert logged(trainer, "nll")[-1] < logged(trainer, "nll")[0]
+    assert trainer.evaluate(SENTENCES)["eval_reconstruction"] < 0.9 * before
 
 
 def test_bfloat16_autocast_keeps_float32_weights_and_nearly_the_same_loss(build, make_trainer):

@@ -9,11 +9,23 @@ from torch.nn.utils.rnn import pack_padded_sequence
 from .state import State
 
 
+class LSTM(nn.LSTM):
+    """Keeps its own dtype under autocast on a CPU without bfloat16 kernels, where torch's would fail."""
+
+    def forward(self, inputs: Any, state: State | None = None) -> Any:  # type: ignore[override]
+        weight: Any = self.weight_ih_l0
+        if not (weight.is_cpu and torch.is_autocast_enabled("cpu")) or torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            return super().forward(inputs, state)
+        start = None if state is None else (state[0].to(weight.dtype), state[1].to(weight.dtype))
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(inputs.to(weight.dtype), start)
+
+
 class RecurrentEncoder(nn.Module):
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
-        self.lstm = nn.LSTM(config.embedding_size, config.hidden_size, batch_first=True)
+        self.lstm = LSTM(config.embedding_size, config.hidden_size, batch_first=True)
 
     def last_hidden(self, ids: Tensor, lengths: Tensor) -> Tensor:
         """The hidden state at each row's last real token. Reading on through padding is quicker than packing."""
@@ -33,7 +45,7 @@ class RecurrentDecoder(nn.Module):
     def __init__(self, config: Any, context_size: int) -> None:
         super().__init__()
         self.embedding = nn.Embedding(config.vocab_size, config.embedding_size)
-        self.lstm = nn.LSTM(config.embedding_size + context_size, config.hidden_size, batch_first=True)
+        self.lstm = LSTM(config.embedding_size + context_size, config.hidden_size, batch_first=True)
         self.head = nn.Linear(config.hidden_size, config.vocab_size)
         self.dropout = nn.Dropout(config.dropout)
 
