@@ -33,7 +33,7 @@ def build_page(actions: Actions) -> gr.Blocks:
             ("Sample", _sample),
             ("Map", _map),
         ):
-            with gr.Tab(title):
+            with gr.Tab(title, render_children=True):  # a tab built on first opening can lose what is typed then
                 add_controls(actions)
     return page
 
