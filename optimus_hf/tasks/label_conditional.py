@@ -20,6 +20,7 @@ from ..models.hub import push
 from ..models.sentences import as_sentences
 from ..models.sources import check_has_backbones
 from ..space import MAX_SAMPLES, LatentSpace, Sentences
+from .decoded import encodable_rows
 from .few_labels import fit_linear, label_names
 from .label_files import LearnedLabels, read_label_files, write_label_files
 from .label_generators import GENERATORS, LabelGAN, LabelPrior
@@ -209,7 +210,7 @@ class LabelConditional:
 
     def _margins_of(self, written: list[str], target: int) -> Tensor:
         """The margins of decoded sentences. One that cannot be encoded has none."""
-        rows = [row for row, text in enumerate(written) if text and _fits(self.space, text)]
+        rows = encodable_rows(self.space.processor, written)
         margins = torch.full((len(written),), -torch.inf)
         margins[rows] = self._margins(_quiet(self.space).encode([written[row] for row in rows]), target)
         return margins

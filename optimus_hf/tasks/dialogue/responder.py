@@ -22,6 +22,7 @@ from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.sentences import as_sentences
 from ...models.sources import HUB_OPTIONS, check_keeps_other_kinds, locate, read_model_type, read_settings
 from ...space import LatentSpace
+from ..decoded import encodable_rows
 from .contexts import as_contexts, as_turns, context_batch
 from .modeling import DialogueConfig, OptimusForDialogue
 from .sampling import NucleusSampler
@@ -209,8 +210,7 @@ class Responder:
 
     def _nearest_first(self, texts: list[str], targets: Tensor) -> list[int]:
         """The places of `texts`, by the distance of each one's latent from its target. Unreadable ones come last."""
-        limit, count = self.processor.max_length, self.processor.count_tokens
-        places = [place for place, text in enumerate(texts) if text.strip() and count(text)[0] <= limit]
+        places = encodable_rows(self.processor, texts)
         space = LatentSpace(self.model, self.processor, self.batch_size, quiet=True)
         distances = torch.full((len(texts),), torch.inf)
         distances[places] = (space.encode([texts[place] for place in places]) - targets[places].cpu()).norm(dim=1)
