@@ -8,13 +8,13 @@ from pathlib import Path
 
 from transformers import AutoModel, AutoProcessor, HfArgumentParser, Trainer, TrainingArguments
 
-from optimus_hf import BetaScheduleCallback
+from optimus_hf import BetaScheduleCallback, load_sentences
 
 
 @dataclass
 class ScriptArguments:
     model: str = field(metadata={"help": "A trained text VAE: a folder or a Hub id."})
-    train_file: str = field(metadata={"help": "UTF-8 text, one sentence a line."})
+    train_file: str = field(metadata={"help": "Sentences, in any format that the commands read."})
     target_kl: float = field(metadata={"help": "The KL to steer to, in nats per sentence."})
 
 
@@ -24,8 +24,7 @@ def main() -> None:
     if any(Path(training_args.output_dir).glob("*")):
         parser.error(f"{training_args.output_dir} is not empty: choose another --output_dir")
 
-    lines = Path(script_args.train_file).read_text(encoding="utf-8-sig").splitlines()
-    sentences = [line for line in lines if line.strip()]
+    sentences = load_sentences(script_args.train_file)["text"][:]
     processor = AutoProcessor.from_pretrained(script_args.model)
     processor.count_tokens(sentences, check=True)  # an overlong line stops the script now, and not mid-run
     trainer = Trainer(

@@ -8,10 +8,10 @@ It also runs under `torchrun` and `accelerate launch`.
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from datasets import Dataset, load_dataset
+from datasets import load_dataset
 from transformers import HfArgumentParser, set_seed
 
-from optimus_hf import OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
+from optimus_hf import OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments, load_sentences
 
 
 @dataclass
@@ -24,7 +24,7 @@ class ModelArguments:
 
 @dataclass
 class DataArguments:
-    train_file: str | None = field(default=None, metadata={"help": "UTF-8 text, one sentence a line."})
+    train_file: str | None = field(default=None, metadata={"help": "Sentences, in any format that the commands read."})
     dataset_name: str | None = field(default=None, metadata={"help": "A Hub dataset, instead of a file."})
     text_column: str = field(default="text", metadata={"help": "The dataset's column of sentences."})
     validation_share: float = field(default=0.05, metadata={"help": "The share of rows held out for evaluation."})
@@ -43,7 +43,7 @@ def main() -> None:
         dataset = load_dataset(data_args.dataset_name, split="train").select_columns(data_args.text_column)
         dataset = dataset.rename_columns({data_args.text_column: "text"})
     else:
-        dataset = Dataset.from_text(data_args.train_file, encoding="utf-8-sig")
+        dataset = load_sentences(data_args.train_file)
     sentences = dataset.filter(lambda row: bool(row["text"] and row["text"].strip()))
     print(f"{len(sentences)} sentences; {len(dataset) - len(sentences)} empty rows left out")
     splits = sentences.train_test_split(data_args.validation_share, seed=training_args.seed)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from importlib.metadata import version
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,10 @@ from optimus_hf import (
 
 RECIPE = get_recipe("paper")
 # Beside those that a model records of its own run.
-RECORDED = ("warmup_steps", "beta_cycles", "length_weighted_loss", "sample_posterior")
+RECORDED = (
+    *("warmup_steps", "beta_cycles", "beta_zero_ratio", "beta_ramp_ratio"),
+    *("length_weighted_loss", "sample_posterior"),
+)
 
 
 def flag(default: Any, description: str, **metadata: Any) -> Any:
@@ -43,6 +47,7 @@ class Experiment:
     decoder: str = flag(RECIPE.decoder, "The pretrained decoder.")
     latent_size: int = flag(32, "The length of a latent vector.")
     injection: str = flag("both", "How the decoder reads z.", choices=("both", "memory", "embedding", "none"))
+    encoder_layers: int | None = flag(None, "Train only this many of the encoder's top layers, which is quicker.")
     design: str = flag("{}", "More arguments of from_encoder_decoder_pretrained, as a JSON object.")
     study: str = flag("", "The table that the run belongs to.")
     name: str | None = flag(None, "Its row in that table. Default: the name of output_dir.")
@@ -76,6 +81,8 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
 
     set_seed(training.seed)
     model, processor = _build(args, training)
+    if args.encoder_layers is not None:
+        _keep_top_layers(model.encoder, args.encoder_layers, training)
     processor.count_tokens(held_out, check=True)  # too long a sentence stops the run now, and none is cut
     trainer = VAETrainer(model, training, train_dataset=train, processing_class=processor)
     if trainer.is_world_process_zero():
@@ -97,6 +104,7 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
             **{name: record[name] for name in ("sentences", "steps", "continued_from")},
             "latent_size": model.config.latent_size,
             "injection": "none" if args.injection == "none" else model.config.injection,
+            "encoder_layers": args.encoder_layers,
             "design": json.loads(args.design),
             **record["settings"],
             **{name: getattr(training, name) for name in RECORDED},
@@ -124,6 +132,16 @@ def _check_folder(folder: Path, asked: dict[str, Any]) -> None:
             raise ValueError(f"{folder} holds a run with another {changed[0]}. Choose another --output_dir.")
     elif folder.is_file() or any(folder.glob("*")):
         raise ValueError(f"{folder} is not an empty folder. Choose another --output_dir.")
+
+
+def _keep_top_layers(encoder: torch.nn.Module, count: int, training: VAETrainingArguments) -> None:
+    """Freeze the weights that come before the top `count` layers, so that the backward pass stops there."""
+    layers = next(module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList))
+    if training.encoder_tuning != "full" or not 1 <= count <= len(layers):
+        raise ValueError(f"--encoder_layers must be from 1 to {len(layers)}, and needs --encoder_tuning full.")
+    first = next(layers[-count].parameters())
+    for weight in takewhile(lambda weight: weight is not first, encoder.parameters()):
+        weight.requires_grad_(False)
 
 
 def _build(args: Experiment, training: VAETrainingArguments) -> tuple[OptimusForVAE, OptimusProcessor]:

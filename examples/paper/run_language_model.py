@@ -22,9 +22,10 @@ class LanguageModel(Experiment):
 
 
 def measure(args: LanguageModel, space: LatentSpace, held_out: list[str]) -> dict[str, Any]:
-    if not args.nll_sentences or args.injection == "none":  # without a latent, the reconstruction loss is the NLL
+    if not args.nll_sentences:
         return {}
-    return {"subset": evaluate_vae(space.model, space.processor, held_out[: args.nll_sentences], samples=args.samples)}
+    samples = 1 if args.injection == "none" else args.samples  # without a latent, the reconstruction loss is the NLL
+    return {"subset": evaluate_vae(space.model, space.processor, held_out[: args.nll_sentences], samples=samples)}
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ for study in ${STUDIES:-injection threshold interpolation}; do
         for threshold in 0.05 0.25 0.5 1; do
             one language_model threshold $threshold "λ $threshold" --kl_threshold $threshold --nll_sentences 100 --samples 20
         done
-        one language_model threshold none "no latent" --injection none
+        one language_model threshold none "no latent" --injection none --nll_sentences 100
         ;;
     interpolation)
         one latent_editing interpolation autoencoder autoencoder --beta_max 0 --sample_posterior false

@@ -3,13 +3,14 @@
 import random
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..models.forms import Form
+from ..models.sentences import as_sentences
 
 TEXT_COLUMN = "text"
 
@@ -50,10 +51,11 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
 
 def token_counts(dataset: Any, processor: Any, vocabulary: int, seed: int) -> Tensor:
     """How often the decoder writes each token, in up to 100,000 rows."""
-    texts, counts = some_texts(dataset, 100_000, seed), torch.zeros(vocabulary, dtype=torch.long)
+    texts, counts = as_sentences(some_texts(dataset, 100_000, seed)), torch.zeros(vocabulary, dtype=torch.long)
     for start in range(0, len(texts), 1024):
-        labels = processor(texts[start : start + 1024], return_tensors="pt")["labels"][:, 1:]
-        counts += labels[labels != -100].bincount(minlength=vocabulary)
+        tokens = list(chain.from_iterable(processor._pieces(texts[start : start + 1024])))
+        counts += torch.tensor(tokens, dtype=torch.long).bincount(minlength=vocabulary)
+    counts[processor.tokenizer.eos_token_id] += len(texts)
     return counts
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,12 +41,13 @@ def read_model_type(source: str | os.PathLike[str]) -> str | None:
 def check_keeps_other_kinds(folder: str | os.PathLike[str], model_type: str) -> None:
     """Refuse to save a task's model over one of another kind, or the reverse. One VAE may replace another."""
     if Path(folder, "config.json").is_file():
-        try:
+        kinds = {model_type, None}  # a damaged config.json may stand beside whole weights of any kind
+        with suppress(ValueError):
             kinds = {model_type, read_model_type(folder)}
-        except ValueError:  # a damaged model is no loss
-            return
         if len(kinds) > 1 and kinds & {CLASSIFIER_TYPE, DIALOGUE_TYPE}:
-            raise ValueError(f"{folder} holds another kind of model, which would be lost. Choose another folder.")
+            raise ValueError(
+                f"{folder} holds another kind of model, or a damaged one, which would be lost. Choose another folder."
+            )
 
 
 def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, Any]:

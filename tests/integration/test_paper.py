@@ -8,12 +8,15 @@ import sys
 
 import pytest
 import torch
+from launching import free_port
 from pages import ROOT
 from tiny import CORPUS
+from transformers import AutoModel
 
 from optimus_hf import LatentSpace
 
 PAPER = ROOT / "examples/paper"
+PATH = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
 
 
 @pytest.fixture
@@ -66,6 +69,16 @@ def test_with_no_injection_the_decoder_learns_alone(experiment, tmp_path):
     assert first.item() == pytest.approx(second.item(), abs=1e-5)
 
 
+def test_only_the_encoders_top_layers_train_when_asked(experiment, backbone, tmp_path):
+    experiment("language_model", encoder_layers=1, max_steps=2, nll_sentences=0)
+    before = AutoModel.from_pretrained(backbone("bert")).state_dict()
+    encoder = LatentSpace.from_pretrained(tmp_path / "out", device="cpu").model.encoder
+    changed = {name for name, weight in encoder.state_dict().items() if not weight.equal(before[name])}
+    top = f"encoder.layer.{encoder.config.num_hidden_layers - 1}."
+    assert f"{top}output.dense.weight" in changed
+    assert all(name.startswith((top, "pooler.")) for name in changed)
+
+
 def test_latent_editing_ends_in_interpolations_and_analogies(experiment, critic, capsys):
     results = experiment("latent_editing", critic=critic, trials=4)
     assert (results["settings"]["latent_size"], results["settings"]["length_weighted_loss"]) == (768, True)
@@ -76,7 +89,12 @@ def test_latent_editing_ends_in_interpolations_and_analogies(experiment, critic,
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [({"design": "mean"}, "JSON object"), ({"test_file": "absent.txt"}, "absent.txt"), ({"test_sentences": 0}, "2 or")],
+    [
+        ({"design": "mean"}, "JSON object"),
+        ({"test_file": "absent.txt"}, "absent.txt"),
+        ({"test_sentences": 0}, "2 or"),
+        ({"encoder_layers": 99}, "--encoder_layers"),
+    ],
 )
 def test_bad_input_stops_an_experiment_before_it_writes(experiment, tmp_path, capsys, flags, message):
     with pytest.raises(SystemExit):
@@ -88,10 +106,9 @@ def test_bad_input_stops_an_experiment_before_it_writes(experiment, tmp_path, ca
 @pytest.mark.slow
 def test_the_studies_differ_in_what_they_study(files, backbone, critic, tmp_path):
     flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max_steps", "2", "--test_sentences", "4"
-    environment = os.environ | {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.defpath])}
     for studies, more in (("injection threshold", ()), ("interpolation", ("--critic", critic, "--trials", "4"))):
         command = [PAPER / "studies.sh", *files, tmp_path / "my studies", *flags, *more]
-        subprocess.run(command, env=environment | {"STUDIES": studies}, check=True)
+        subprocess.run(command, env=os.environ | {"PATH": PATH, "STUDIES": studies}, check=True)
     runs = [json.loads(file.read_text()) for file in tmp_path.glob("my studies/*/results.json")]
 
     def varied(study, setting):
@@ -100,3 +117,12 @@ def test_the_studies_differ_in_what_they_study(files, backbone, critic, tmp_path
     assert varied("injection", "injection") == ["both", "embedding", "memory"]
     assert varied("threshold", "kl_threshold") == [0.05, 0.05, 0.25, 0.5, 1]
     assert varied("interpolation", "beta_max") == [0, 0.5]
+
+
+@pytest.mark.slow
+def test_the_ptb_script_trains_on_two_processes(files, backbone, tmp_path):
+    flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max_steps", "2", "--encoder_layers", "1"
+    command = [PAPER / "ptb_on_cpu.sh", *files, tmp_path / "my run", *flags, "--test_sentences", "4", "--use_cpu"]
+    subprocess.run(command, env=os.environ | {"PATH": PATH, "PORT": str(free_port())}, check=True)
+    settings = json.loads((tmp_path / "my run/results.json").read_text())["settings"]
+    assert [settings[name] for name in ("world_size", "kl_threshold", "beta_ramp_ratio")] == [2, 0.05, 0.6]

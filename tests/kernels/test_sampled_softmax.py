@@ -3,6 +3,7 @@ import torch
 import torch.nn.functional as F
 from tiny import SENTENCES, assert_same_weights
 
+from optimus_hf.data.collator import token_counts
 from optimus_hf.kernels.sampled_softmax import SampledSoftmax
 
 COUNTS = 10_000 // torch.arange(1, 301) ** 2  # most tokens are never seen
@@ -35,6 +36,13 @@ def test_the_normaliser_is_unbiased(batch):
     ratios = torch.stack([(softmax.losses(head, hidden, targets) - exact).exp() for _ in range(2000)])
     assert ratios.std(0).min() > 0.05
     torch.testing.assert_close(ratios.mean(0), torch.ones(5), atol=0.02, rtol=0)
+
+
+def test_tokens_are_counted_as_the_decoder_writes_them(build):
+    _, processor = build()
+    texts, size = [f" {text}\n" for text in SENTENCES], len(processor.tokenizer)
+    labels = processor(texts, return_tensors="pt")["labels"][:, 1:]
+    assert token_counts(texts, processor, size, 0).equal(labels[labels != -100].bincount(minlength=size))
 
 
 def test_a_run_resumes_exactly(build, make_trainer, tmp_path):

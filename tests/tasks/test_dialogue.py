@@ -230,6 +230,12 @@ def test_saving_never_replaces_a_model_of_another_kind(responder, space, tmp_pat
     assert_same_weights(LatentSpace.from_pretrained(tmp_path / "vae", device="cpu").model, space.model)
     assert_same_weights(Responder.from_pretrained(tmp_path / "dialogue", device="cpu").model, responder.model)
 
+    (tmp_path / "vae/config.json").write_text("{")
+    with pytest.raises(ValueError, match="a damaged one"):
+        responder.save_pretrained(tmp_path / "vae")
+    space.save_pretrained(tmp_path / "vae")
+    assert_same_weights(LatentSpace.from_pretrained(tmp_path / "vae", device="cpu").model, space.model)
+
 
 def test_further_training_keeps_the_context_length_and_warns_of_a_lost_style(space, caplog):
     styled = Responder.fit(CONTEXTS, RESPONSES, style_sentences=STYLED, model=space, context_tokens=20, **QUICK)
