@@ -26,7 +26,7 @@ class ModelArguments:
 class DataArguments:
     train_file: str | None = field(default=None, metadata={"help": "Sentences, in any format that the commands read."})
     dataset_name: str | None = field(default=None, metadata={"help": "A Hub dataset, instead of a file."})
-    text_column: str = field(default="text", metadata={"help": "The dataset's column of sentences."})
+    text_column: str = field(default="text", metadata={"help": "The column of sentences."})
     validation_share: float = field(default=0.05, metadata={"help": "The share of rows held out for evaluation."})
 
 
@@ -42,10 +42,11 @@ def main() -> None:
     if data_args.train_file is None:
         dataset = load_dataset(data_args.dataset_name, split="train").select_columns(data_args.text_column)
         dataset = dataset.rename_columns({data_args.text_column: "text"})
+        sentences = dataset.filter(lambda row: bool(row["text"] and row["text"].strip()))
+        print(f"{len(sentences)} sentences; {len(dataset) - len(sentences)} empty rows left out")
     else:
-        dataset = load_sentences(data_args.train_file)
-    sentences = dataset.filter(lambda row: bool(row["text"] and row["text"].strip()))
-    print(f"{len(sentences)} sentences; {len(dataset) - len(sentences)} empty rows left out")
+        column = None if data_args.text_column == "text" else data_args.text_column
+        sentences = load_sentences(data_args.train_file, text_column=column)
     splits = sentences.train_test_split(data_args.validation_share, seed=training_args.seed)
 
     names = model_args.encoder, model_args.decoder

@@ -23,6 +23,15 @@ def check_number(name: str, value: Any, minimum: float = -math.inf, maximum: flo
         raise ValueError(f"{name} must be a finite number{_bounds(minimum, maximum)}; got {value!r}.")
 
 
+def check_format(name: str, version: Any, newest: int) -> None:
+    check_integer(name, version)
+    if version > newest:
+        raise ValueError(
+            f"This model was saved in format {version}, and this release reads formats up to {newest}. "
+            "Upgrade optimus-hf."
+        )
+
+
 def check_positive(name: str, value: Any) -> None:
     check_number(name, value)
     if value <= 0:

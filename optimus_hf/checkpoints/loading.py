@@ -25,6 +25,18 @@ def load_pretrained(
     dtype: str | torch.dtype = torch.float32,
     **hub_options: Any,
 ) -> tuple[TextVAE, Any]:
+    device, dtype = checked_options(device, dtype, hub_options)
+    source = locate(source)
+    read_vae_settings(source, MODEL_TYPES, **hub_options)
+    processor = _load_processor(source, hub_options)
+    model = AutoModel.from_pretrained(source, dtype=dtype, **hub_options)
+    return model.to(device), processor
+
+
+def checked_options(
+    device: str | torch.device | None, dtype: str | torch.dtype, hub_options: dict[str, Any]
+) -> tuple[torch.device, torch.dtype]:
+    """The device and the dtype that a `from_pretrained` was asked for."""
     if unknown := sorted(hub_options.keys() - HUB_OPTIONS):
         raise ValueError(f"Unknown option {unknown[0]!r}. The Hub options are: {', '.join(HUB_OPTIONS)}.")
     dtype_name = str(dtype).removeprefix("torch.")
@@ -32,11 +44,7 @@ def load_pretrained(
     device = _resolve_device(device)
     if dtype_name == "bfloat16" and device.type == "cpu" and not has_native_bf16("cpu"):
         logger.warning("This processor has no x86 bfloat16 instructions, so float32 is likely to be faster.")
-    source = locate(source)
-    read_vae_settings(source, MODEL_TYPES, **hub_options)
-    processor = _load_processor(source, hub_options)
-    model = AutoModel.from_pretrained(source, dtype=getattr(torch, dtype_name), **hub_options)
-    return model.to(device), processor
+    return device, getattr(torch, dtype_name)
 
 
 def architecture_of(source: str | os.PathLike[str] | None) -> str:

@@ -50,6 +50,15 @@ class TextVAE(PreTrainedModel, GenerationMixin):
         """The pretrained parts, by role."""
         return {role: getattr(self, role) for role in self.config.sub_configs}
 
+    def _encoded(self, encoder_inputs: dict[str, Any], latents: Any) -> tuple[DiagonalGaussian | None, Any]:
+        """The posterior, if the encoder has inputs, and the latents: those given, or else a draw from it."""
+        posterior = None if encoder_inputs["encoder_input_ids"] is None else self.encode(**encoder_inputs)
+        if latents is not None:
+            return posterior, latents
+        if posterior is None:
+            raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
+        return posterior, self._draw(posterior)
+
     def _draw(self, posterior: DiagonalGaussian) -> Tensor:
         if self.training and self.config.deterministic:
             return posterior.mean + self.config.latent_noise * torch.randn_like(posterior.mean)

@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..checks import check_choice, check_flag, check_integer, check_number, check_positive
+from ..checks import check_choice, check_flag, check_format, check_integer, check_number, check_positive
 
 FORMAT_VERSION = 3
 MEAN_NORMS = ("none", "batch", "layer")
@@ -68,12 +68,7 @@ class TextVAEConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
-        check_integer("format_version", self.format_version)
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This model was saved in format {self.format_version}, and this release reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade optimus-hf."
-            )
+        check_format("format_version", self.format_version, FORMAT_VERSION)
         self.format_version = FORMAT_VERSION  # later formats only add fields, whose defaults describe earlier ones
         check_integer("latent_size", self.latent_size)
         check_integer("decode_length", self.decode_length)

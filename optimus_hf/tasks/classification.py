@@ -11,13 +11,13 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..checkpoints.loading import DTYPES, _resolve_device
-from ..checks import check_choice, check_flag, check_integer, check_positive
+from ..checkpoints.loading import checked_options
+from ..checks import check_flag, check_integer, check_positive
 from ..models.optimus.backbones import encoder_positions
 from ..models.optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
 from ..models.processing import MAX_LENGTH, TOKENIZER_OPTIONS
 from ..models.sentences import as_sentences, check_lengths
-from ..models.sources import HUB_OPTIONS, locate
+from ..models.sources import locate
 from ..space import Sentences
 from .few_labels import REGULARIZATION, fit_linear, label_names, number_labels
 
@@ -56,10 +56,8 @@ class SentenceClassifier:
 
         `original_encoder` takes the pretrained encoder that the VAE started from. The rest is as in `LatentSpace`.
         """
-        for option in hub_options:
-            check_choice("A Hub option", option, HUB_OPTIONS)
-        check_choice("dtype", str(dtype).removeprefix("torch."), DTYPES)
-        source, device = locate(name_or_path), _resolve_device(device)
+        device, dtype = checked_options(device, dtype, hub_options)
+        source = locate(name_or_path)
         model = OptimusForSequenceClassification.from_pretrained(
             source, original_encoder=original_encoder, dtype=dtype, **hub_options
         )

@@ -45,6 +45,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._hook: RemovableHandle | None = None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        """Settle the schedule, and restore a learned β from a checkpoint."""
         inherited = {name: getattr(args, name) for name in _NAMES if hasattr(args, name)}
         if self._given.get("beta_schedule", inherited.get("beta_schedule")) != inherited.get("beta_schedule"):
             for name in ("beta_cycles", "beta_zero_ratio", "beta_ramp_ratio", "target_kl"):
@@ -66,6 +67,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             self._hook = extract_model_from_parallel(model).register_forward_hook(self._record_kl)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        """Write this step's β and the other settings of the loss into the model's configuration."""
         settings, config = self._settings, extract_model_from_parallel(model).config
         config.beta = (
             self._learned.beta if self._learned else scheduled_beta(settings, state.global_step, state.max_steps)
@@ -80,6 +82,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._step_kls.clear()
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        """Update a learned β from the step's KL, and a CEAE's moving average."""
         if (vae := extract_model_from_parallel(model)).config.deterministic:
             vae._momentum.update(vae)
         if self._learned:
@@ -88,6 +91,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             self._learned.update(total / sentences, self._settings)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+        """Warn if a learned β missed its target."""
         extract_model_from_parallel(model)._momentum.weights.clear()
         self._stop_listening()
         if self._learned and state.is_world_process_zero and (miss := self._learned.miss(self._settings)):

@@ -209,6 +209,7 @@ class VAETrainer(ResumableTrainer):
     def compute_loss(
         self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
+        """The VAE's loss, weighted so that every sentence of an accumulated step counts alike."""
         samples = self._softmax and model.training and self.state.global_step < _SAMPLED_SHARE * self.state.max_steps
         with self._long_batches.context(model, inputs) if self._long_batches and model.training else nullcontext():
             outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
@@ -234,6 +235,7 @@ class VAETrainer(ResumableTrainer):
         return (loss, outputs) if return_outputs else loss
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """Log, adding the mean `nll` and `kl` since the last log, and β. A loss that is not finite raises."""
         if "loss" in logs or "train_loss" in logs:
             sums = self.accelerator.reduce(self._sums, "sum")
             if not sums.isfinite().all():
@@ -256,6 +258,7 @@ class VAETrainer(ResumableTrainer):
     def evaluation_loop(
         self, dataloader: Any, description: str, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
     ) -> EvalLoopOutput:
+        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
         wants_report = self._runs_on_text and description == "Evaluation"
         output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
         if not wants_report or self.compute_metrics is not None:

@@ -47,7 +47,7 @@ def parameter_groups(model: Any, args: VAETrainingArguments, decayed: list[str])
         for name, parameter in backbone.named_parameters()
         if "lora_" not in name
     }
-    new_rate = args.learning_rate if args.new_weights_learning_rate is None else args.new_weights_learning_rate
+    new_rate = args.new_weights_learning_rate
     groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:

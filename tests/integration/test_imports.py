@@ -3,6 +3,7 @@ import inspect
 from pathlib import Path
 
 import optimus_hf
+import optimus_hf.tasks
 
 PACKAGE = Path(optimus_hf.__file__).parent
 # A part imports only from parts on earlier lines.
@@ -34,9 +35,9 @@ def test_parts_import_only_from_below():
 
 
 def test_every_public_name_has_a_docstring():
-    for name in optimus_hf.__all__:
-        value = getattr(optimus_hf, name)
+    public = [(name, getattr(module, name)) for module in (optimus_hf, optimus_hf.tasks) for name in module.__all__]
+    for name, value in public:
         assert value.__doc__, name
         for member, function in inspect.getmembers(value, callable) if inspect.isclass(value) else ():
-            if not member.startswith(("_", "on_")) and getattr(function, "__module__", "").startswith("optimus_hf"):
+            if not member.startswith("_") and getattr(function, "__module__", "").startswith("optimus_hf"):
                 assert inspect.getdoc(function), f"{name}.{member}"

@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
-from ...checks import check_choice, check_flag, check_integer, check_number
+from ...checks import check_choice, check_flag, check_format, check_integer, check_number
 from ..sources import CLASSIFIER_TYPE
 from .configuration_optimus import POOLINGS, backbone_config
 
@@ -36,12 +36,7 @@ class OptimusClassifierConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
-        check_integer("format_version", self.format_version)
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This classifier was saved in format {self.format_version}, and this release reads formats up to "
-                f"{FORMAT_VERSION}. Upgrade optimus-hf."
-            )
+        check_format("format_version", self.format_version, FORMAT_VERSION)
         self.encoder = backbone_config("encoder", self.encoder or {"model_type": "bert"})
         super().__post_init__(**kwargs)
         self._check()

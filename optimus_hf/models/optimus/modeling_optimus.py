@@ -199,11 +199,7 @@ class OptimusForVAE(TextVAE):
             "encoder_input_ids": encoder_input_ids,
             "encoder_attention_mask": encoder_attention_mask,
         }
-        posterior = None if encoder_input_ids is None else self.encode(**read)
-        if latents is None:
-            if posterior is None:
-                raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
-            latents = self._draw(posterior)
+        posterior, latents = self._encoded(read, latents)
         if labels is None:
             options = {"attention_mask": attention_mask, "logits_to_keep": logits_to_keep, **kwargs}
             return self._predict(input_ids, position_ids, latents, _decoding or Decoding(None), options)

@@ -75,11 +75,7 @@ class RecurrentVAE(TextVAE):
         softmax: SampledSoftmax | None,
         options: dict[str, Any],
     ) -> Any:
-        posterior = None if read["encoder_input_ids"] is None else self.encode(**read)
-        if latents is None:
-            if posterior is None:
-                raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
-            latents = self._draw(posterior)
+        posterior, latents = self._encoded(read, latents)
         context, state = self._start(self._one_each(latents, len(input_ids)), condition_ids)
         if input_ids.shape[1] > 1:
             lengths_of(input_ids, attention_mask)

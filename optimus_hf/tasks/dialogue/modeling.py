@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoConfig
 
-from ...checks import check_flag, check_integer, check_number
+from ...checks import check_flag, check_format, check_integer, check_number
 from ...kernels.linear import fast_linears
 from ...latent.posterior import DiagonalGaussian
 from ...models.optimus.configuration_optimus import OptimusConfig
@@ -39,12 +39,7 @@ class DialogueConfig(OptimusConfig):
     dialogue_format: int = DIALOGUE_FORMAT
 
     def __post_init__(self, **kwargs: Any) -> None:
-        check_integer("dialogue_format", self.dialogue_format)
-        if self.dialogue_format > DIALOGUE_FORMAT:
-            raise ValueError(
-                f"This dialogue model was saved in format {self.dialogue_format}, and this release reads formats up "
-                f"to {DIALOGUE_FORMAT}. Upgrade optimus-hf."
-            )
+        check_format("dialogue_format", self.dialogue_format, DIALOGUE_FORMAT)
         super().__post_init__(**kwargs)
         check_integer("context_layers", self.context_layers, 1, self.encoder.num_hidden_layers)
         check_integer("context_tokens", self.context_tokens, 3)

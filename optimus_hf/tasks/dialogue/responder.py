@@ -12,15 +12,15 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...checkpoints.loading import DTYPES, _load_processor, _resolve_device
-from ...checks import check_choice, check_integer, check_number
+from ...checkpoints.loading import _load_processor, checked_options
+from ...checks import check_integer, check_number
 from ...latent.posterior import DiagonalGaussian
 from ...latent.seeding import seeded
 from ...models.base import check_processor_matches
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.sentences import as_sentences
-from ...models.sources import HUB_OPTIONS, check_keeps_other_kinds, locate, read_model_type, read_settings
+from ...models.sources import check_keeps_other_kinds, locate, read_model_type, read_settings
 from ...space import LatentSpace
 from ..decoded import encodable_rows
 from .contexts import as_contexts, as_turns, context_batch
@@ -114,15 +114,13 @@ class Responder:
         **hub_options: Any,
     ) -> "Responder":
         """Open a folder or a Hub id that `save_pretrained` wrote. The options are as in `LatentSpace`."""
-        for name in hub_options:
-            check_choice("A Hub option", name, HUB_OPTIONS)
-        check_choice("dtype", dtype := str(dtype).removeprefix("torch."), DTYPES)
-        source, device = locate(name_or_path), _resolve_device(device)
+        device, dtype = checked_options(device, dtype, hub_options)
+        source = locate(name_or_path)
         if (found := read_settings(source, **hub_options).get("model_type")) != DialogueConfig.model_type:
             raise ValueError(
                 f"{name_or_path} is not a dialogue model: its model type is {found!r}. Train one with Responder.fit."
             )
-        model = OptimusForDialogue.from_pretrained(source, dtype=getattr(torch, dtype), **hub_options)
+        model = OptimusForDialogue.from_pretrained(source, dtype=dtype, **hub_options)
         return cls(model.to(device), _load_processor(source, hub_options), batch_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
