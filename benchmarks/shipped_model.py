@@ -1,6 +1,6 @@
-"""The figures of the shipped model's card, or the same for another model.
+"""The figures of the included model, or the same for another model.
 
-python benchmarks/shipped_model.py snli/test.txt common_voice/test.txt --training corpus.txt
+python benchmarks/shipped_model.py snli/test.txt common_voice/test.txt --training both.txt
 """
 
 import argparse

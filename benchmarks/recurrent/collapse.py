@@ -12,7 +12,7 @@ from pathlib import Path
 from optimus_hf import evaluate_vae
 from optimus_hf.data.loading import read_rows
 
-from .runs import markdown, trained
+from .runs import save, trained
 
 SHARED = (
     "--architecture lstm --embedding-size 128 --hidden-size 128 --latent-size 32 --dropout 0.1 "
@@ -31,16 +31,6 @@ ROWS = {
     "CEAE": "--contrastive ceae",
     "two samples": f"{ANNEALED} --contrastive samples",
 }
-COLUMNS = (
-    ("−ELBO", "negative_elbo", ".1f"),
-    ("NLL", "nll", ".1f"),
-    ("reconstruction", "reconstruction", ".1f"),
-    ("KL", "kl", ".2f"),
-    ("MI", "mutual_information", ".2f"),
-    ("active units", "active_units", "d"),
-    ("latent gain", "latent_gain", ".2f"),
-    ("collapsed", "collapsed", ""),
-)
 
 
 def flags_of(row: str, extra: list[str]) -> str:
@@ -59,9 +49,8 @@ def main() -> None:
     for name in args.rows:
         space, _ = trained(args.output_dir, args.train_file, flags_of(name, extra))
         report = evaluate_vae(space.model, space.processor, sentences, samples=args.samples)
-        verdict = "yes" if report["collapsed"] else "no"
-        rows[name] = report | {"collapsed": verdict if space.model.config.use_latent else None}
-    print(markdown("model", rows, COLUMNS))
+        rows[name] = report | {"collapsed": report["collapsed"] if space.model.config.use_latent else None}
+    save(args, extra, "collapse", rows)
 
 
 if __name__ == "__main__":

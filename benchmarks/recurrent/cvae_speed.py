@@ -20,7 +20,7 @@ from transformers import TrainerCallback
 from optimus_hf import Seq2SeqCVAE, Seq2SeqCVAEProcessor, VAETrainer, VAETrainingArguments, get_recipe
 from optimus_hf.data.forms import read_forms
 
-from .runs import markdown
+from ..redraw.markdown import table as markdown
 
 REPORT_BATCH, WARM_UP = 4, 5
 
@@ -96,15 +96,15 @@ def main() -> None:
 
     contenders = {
         "the report's loop and model": lambda: report_rate(*fresh("paper")),
-        "`VAETrainer`, the report's model": lambda: trainer_rate(*fresh("paper"), batch),
-        "`VAETrainer`, `fast`": lambda: trainer_rate(*fresh("fast"), batch),
+        "VAETrainer, the report's model": lambda: trainer_rate(*fresh("paper"), batch),
+        "VAETrainer, fast": lambda: trainer_rate(*fresh("fast"), batch),
     }
     turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]
-    baseline, rows = median(turn[0] for turn in turns), {}
+    baseline, rows = median(turn[0] for turn in turns), []
     for name, rates in zip(contenders, zip(*turns, strict=True), strict=True):
         spread = f"{min(rates):,.0f}–{max(rates):,.0f}"
-        rows[name] = {"rate": median(rates), "range": spread, "ratio": f"{median(rates) / baseline:.1f}×"}
-    print(markdown("contender", rows, [("words/s", "rate", ",.0f"), ("range", "range", ""), ("ratio", "ratio", "")]))
+        rows.append([name, f"{median(rates):,.0f}", spread, f"{median(rates) / baseline:.1f}×"])
+    print(markdown(["contender", "words/s", "range", "ratio"], rows))
 
 
 if __name__ == "__main__":

@@ -18,13 +18,13 @@ from optimus_hf import LatentSpace
 from optimus_hf.data.loading import Row, read_rows
 
 from .collapse import flags_of
-from .runs import markdown, trained
+from .runs import save, trained
 
 MODELS = ("plain VAE", "BN-VAE", "CEAE")
 TRIALS = 10
 
 
-def accuracy(space: LatentSpace, pool: list[Row], held_out: list[Row], labels: int) -> str:
+def accuracy(space: LatentSpace, pool: list[Row], held_out: list[Row], labels: int) -> list[float]:
     """The mean and its standard error, in percent. Each trial draws as many sentences of one label as of another."""
     groups = [[row for row in pool if row.label == label] for label in sorted({str(row.label) for row in pool})]
     codes, scores = space.encode([row.text for row in held_out]), []
@@ -34,7 +34,7 @@ def accuracy(space: LatentSpace, pool: list[Row], held_out: list[Row], labels: i
         probe = make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000))
         probe.fit(space.encode([row.text for row in chosen]), [row.label for row in chosen])
         scores.append(100 * probe.score(codes, [row.label for row in held_out]))
-    return f"{np.mean(scores):.1f} ± {np.std(scores, ddof=1) / TRIALS**0.5:.1f}"
+    return [float(np.mean(scores)), float(np.std(scores, ddof=1) / TRIALS**0.5)]
 
 
 def main() -> None:
@@ -51,7 +51,7 @@ def main() -> None:
         space, _ = trained(args.output_dir, args.train_file, flags_of(name, extra))
         space.quiet = True
         rows[name] = {str(labels): accuracy(space, pool, held_out, labels) for labels in args.labels}
-    print(markdown("model", rows, [(f"{labels:,} labels", str(labels), "") for labels in args.labels]))
+    save(args, extra, "probe", rows)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,19 @@
-"""Training runs that a benchmark can stop and pick up again, and the tables it prints."""
+"""Training runs that a benchmark can stop and pick up again, and the results it saves."""
 
+import argparse
 import hashlib
 import json
 import shlex
 import sys
 import time
-from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
 from optimus_hf import LatentSpace
 from optimus_hf.cli import main as optimus_hf
+
+from ..redraw.recurrent import DRAWINGS
 
 
 def trained(folder: Path, file: Path, flags: str) -> tuple[LatentSpace, float]:
@@ -28,9 +30,9 @@ def trained(folder: Path, file: Path, flags: str) -> tuple[LatentSpace, float]:
     return LatentSpace.from_pretrained(model), json.loads(record.read_text())["minutes"]
 
 
-def markdown(heading: str, rows: Mapping[str, Mapping[str, Any]], columns: Sequence[tuple[str, str, str]]) -> str:
-    """Each column is a title, a key of the rows and a format. A figure that a model lacks is a dash."""
-    lines = [[heading, *(title for title, _, _ in columns)], ["---"] * (1 + len(columns))]
-    for name, row in rows.items():
-        lines.append([name, *("–" if row[key] is None else format(row[key], form) for _, key, form in columns)])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+def save(args: argparse.Namespace, flags: list[str], name: str, rows: dict[str, Any]) -> None:
+    """Write the figures and settings to the output folder, and print their table."""
+    settings = {key: value for key, value in vars(args).items() if key != "output_dir"} | {"flags": flags}
+    results = {"settings": settings, "rows": rows}
+    (args.output_dir / f"{name}.json").write_text(json.dumps(results, indent=1, default=str) + "\n")
+    print(*DRAWINGS[name](results).values())

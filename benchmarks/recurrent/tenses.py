@@ -14,7 +14,7 @@ from optimus_hf import LatentSpace, evaluate_forms
 from optimus_hf.data.forms import read_forms
 from optimus_hf.evaluation.forms import character_bleu
 
-from .runs import markdown, trained
+from .runs import save, trained
 
 MODES = {
     "self": "--pairs self --beta-max 0.6",
@@ -27,14 +27,6 @@ TEST_TENSES = (
     *(("base", "past"), ("base", "progressive"), ("base", "third"), ("base", "third"), ("past", "third")),
     *(("base", "progressive"), ("past", "base"), ("progressive", "base"), ("progressive", "past")),
     ("progressive", "third"),
-)
-COLUMNS = (
-    ("BLEU-4", "test_bleu", ".3f"),
-    ("word-level Gaussian", "gaussian_word_score", ".3f"),
-    ("row-level Gaussian", "gaussian_row_score", ".3f"),
-    ("distinct rows", "distinct_rows", ".0f"),
-    ("BLEU-4, whole table", "conversion_bleu", ".3f"),
-    ("minutes", "minutes", ".1f"),
 )
 
 
@@ -70,10 +62,9 @@ def main() -> None:
         for seed in args.seeds:
             flags = f"{SHARED} {MODES[mode]} --seed {seed} {shlex.join(extra)}".strip()
             space, minutes = trained(args.output_dir, args.train_file, flags)
-            figures = {"test_bleu": bleu_on_pairs(space, pairs), "minutes": minutes}
-            runs[f"{mode}, seed {seed}"] = table_figures(space, table) | figures
-        rows |= runs | {f"{mode}, mean": {key: mean(run[key] for run in runs.values()) for _, key, _ in COLUMNS}}
-    print(markdown("training", rows, COLUMNS))
+            runs[seed] = table_figures(space, table) | {"test_bleu": bleu_on_pairs(space, pairs), "minutes": minutes}
+        rows[mode] = {key: mean(run[key] for run in runs.values()) for key in runs[seed]} | {"seeds": runs}
+    save(args, extra, "tenses", rows)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from . import studies, tasks
+from . import recurrent, studies, tasks
 from .markdown import plain
 
 ROOT = Path(__file__).parents[2]
 RESULTS, DOCS = ROOT / "benchmarks/results", ROOT / "docs"
+_DRAWINGS = tasks.DRAWINGS | recurrent.DRAWINGS
 _PLACE = re.compile(r"(?<=<!-- table: )(\S+) -->\n.*?(?=<!-- /table -->)", re.DOTALL)
 
 
@@ -25,10 +26,10 @@ def draw(folders: list[Path]) -> tuple[dict[str, str], dict[str, Any]]:
     tables, plots, runs, sources = {}, {}, [], {}
     for file in sorted({file for folder in folders for file in folder.rglob("*.json")}):
         try:
-            if file.stem in tasks.DRAWINGS:
+            if file.stem in _DRAWINGS:
                 if sources.setdefault(file.stem, file) != file:
                     raise SystemExit(f"error: {sources[file.stem]} and {file} would fill the same table. Give one.")
-                for name, drawn in tasks.DRAWINGS[file.stem](json.loads(file.read_bytes())).items():
+                for name, drawn in _DRAWINGS[file.stem](json.loads(file.read_bytes())).items():
                     (tables if isinstance(drawn, str) else plots)[name] = drawn
             elif file.stem == "results" or file.parent.name == "paper":
                 runs.append(studies.checked(json.loads(file.read_bytes())))

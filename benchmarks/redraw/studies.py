@@ -1,5 +1,6 @@
 """The runs of examples/paper: a table for each study, and plots for two."""
 
+import math
 from collections import defaultdict
 from typing import Any
 
@@ -8,6 +9,12 @@ from matplotlib.figure import Figure
 from .markdown import number, table, with_error
 
 Run = dict[str, Any]
+
+_PTB_SENTENCES, _PTB_PREDICTIONS = 3761, 82_430  # of the test file: its words, and an end for each sentence
+# −ELBO, KL and mutual information
+_PAPER_PTB = {"the paper's Optimus, λ 0.05": (91.31, 4.88, 3.78), "the paper's LSTM VAE": (101.28, 0.0, 0.0)}
+_PARTS = {"reconstruction": "reconstruction", "KL": "kl", "MI": "mutual_information"}
+_SUBSET = {"subset's −ELBO": "negative_elbo", "subset's NLL": "nll"}
 
 
 def checked(run: Run) -> Run:
@@ -18,9 +25,10 @@ def checked(run: Run) -> Run:
 def tables(runs: list[Run]) -> dict[str, str]:
     groups = defaultdict(list)
     for run in sorted(runs, key=lambda run: run["name"]):
-        kind = _editing if "probes" in run else _injection if run["study"] == "injection" else _language_model
-        name = run["study"] or ("latent-editing" if kind is _editing else "language-model")
-        groups[name].append({"run": run["name"], **kind(run)})
+        name, cells = _row(run)
+        groups[run["study"] or name].append({"run": run["name"], **cells})
+    if "ptb" in groups:
+        groups["ptb"] += [{"run": name, **_ptb_in_the_paper(*row)} for name, row in _PAPER_PTB.items()]
     drawn = {}
     for name, rows in groups.items():
         titles = list(dict.fromkeys(title for row in rows for title in row))
@@ -33,6 +41,15 @@ def plots(runs: list[Run]) -> dict[str, Figure]:
     return {name: _PLOTS[name](members) for name, members in by_study.items() if members}
 
 
+def _row(run: Run) -> tuple[str, dict[str, str]]:
+    """The table of a run that belongs to no study, and the run's cells."""
+    if "probes" in run:
+        return "latent-editing", _editing(run)
+    if run["study"] == "injection":
+        return "injection", _injection(run)
+    return ("ptb", _ptb(run)) if _is_ptb(run) else ("language-model", _language_model(run))
+
+
 def _cell(figures: dict[str, Any], name: str, digits: int = 2) -> str:
     return with_error(figures.get(name), figures.get(f"{name}_stderr"), digits)
 
@@ -42,16 +59,40 @@ def _has_latent(run: Run) -> bool:
 
 
 def _language_model(run: Run) -> dict[str, str]:
-    figures = run["figures"]
+    figures, subset = run["figures"], run.get("subset", {})
     if not _has_latent(run):  # the encoder's KL is not a cost, since nothing reads z
-        return {"−ELBO": _cell(figures, "reconstruction"), "reconstruction": number(figures["reconstruction"], 2)}
-    subset = run.get("subset", {})
+        exact = number(subset.get("reconstruction"), 2)
+        return {"−ELBO": _cell(figures, "reconstruction"), **dict.fromkeys(_SUBSET, exact)}
     return {
         "−ELBO": _cell(figures, "negative_elbo"),
         **{title: number(figures[name], 2) for title, name in _PARTS.items()},
-        "collapsed": "yes" if figures["collapsed"] else "no",
-        "NLL below −ELBO, on the subset": number(subset["negative_elbo"] - subset["nll"] if subset else None, 2),
+        "latent gain": number(figures["latent_gain"], 2) + " (collapsed)" * figures["collapsed"],
+        **{title: number(subset.get(name), 2) for title, name in _SUBSET.items()},
     }
+
+
+def _ptb(run: Run) -> dict[str, str]:
+    loss = run["figures"]["negative_elbo" if _has_latent(run) else "reconstruction"]
+    return _language_model(run) | _per_word(loss)
+
+
+def _ptb_in_the_paper(negative_elbo: float, kl: float, information: float) -> dict[str, str]:
+    values = negative_elbo, negative_elbo - kl, kl, information
+    cells = zip(("−ELBO", *_PARTS), values, strict=True)
+    return {title: number(value, 2) for title, value in cells} | _per_word(negative_elbo)
+
+
+def _per_word(loss: float) -> dict[str, str]:
+    return {"perplexity per word": number(math.exp(loss * _PTB_SENTENCES / _PTB_PREDICTIONS), 1)}
+
+
+def _is_ptb(run: Run) -> bool:
+    """Whether the run was scored on the whole test file, whichever folder holds it."""
+    figures = run["figures"]
+    if figures.get("sentences") != _PTB_SENTENCES:
+        return False
+    predictions = _PTB_SENTENCES * figures["negative_elbo"] / math.log(figures["elbo_perplexity_per_word"])
+    return round(predictions) == _PTB_PREDICTIONS
 
 
 def _injection(run: Run) -> dict[str, str]:
@@ -100,5 +141,4 @@ def _plot_threshold(runs: list[Run]) -> Figure:
     return axis.figure
 
 
-_PARTS = {"reconstruction": "reconstruction", "KL": "kl", "MI": "mutual_information", "latent gain": "latent_gain"}
 _PLOTS = {"injection": _plot_injection, "threshold": _plot_threshold}

@@ -3,6 +3,9 @@
 from statistics import mean, stdev
 from typing import Any
 
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
 from optimus_hf.tasks import plot_few_label_curves
 
 from .markdown import number, table, with_error
@@ -61,6 +64,21 @@ def _few_labels(results: dict[str, Any]) -> dict[str, Any]:
     return {"few-labels": table(header, rows), "few-label-curves": plot_few_label_curves(curves)}
 
 
+def _feature_maps(results: dict[str, Any]) -> dict[str, Any]:
+    labels, maps = list(map(str, results["labels"])), results["maps"]
+    colour_of = {label: f"C{place}" for place, label in enumerate(sorted(set(labels)))}
+    figure = Figure(figsize=(4 * len(maps), 4), layout="constrained")
+    for axis, (title, (x, y)) in zip(figure.subplots(1, len(maps), squeeze=False)[0], maps.items(), strict=True):
+        axis.scatter(x, y, c=[colour_of[label] for label in labels], s=12, alpha=0.8, linewidths=0)
+        axis.set(xticks=[], yticks=[])
+        axis.set_title(title, parse_math=False)
+    handles = [Patch(color=colour) for colour in colour_of.values()]
+    legend = figure.legend(handles, ["label"] * len(handles), loc="outside right upper")
+    for text, label in zip(legend.get_texts(), colour_of, strict=True):
+        text.set(text=label, parse_math=False)
+    return {"feature-maps": figure}
+
+
 def _glue(results: dict[str, Any]) -> dict[str, Any]:
     rows = []
     for place, mode in enumerate(("frozen", "fine_tuned"), 1):
@@ -104,6 +122,11 @@ def _dialogue(results: dict[str, Any]) -> dict[str, Any]:
     return {"dialogue": table(["replies", "F1", "similarity", "distinct-2", "words"], rows)}
 
 
+def _dialogue_lengths(results: dict[str, Any]) -> dict[str, Any]:
+    rows = ([name, _estimate(each)] for name, each in results["f1"].items())
+    return {"dialogue-lengths": table(["replies", "F1"], rows)}
+
+
 def _style(results: dict[str, Any]) -> dict[str, Any]:
     systems, rows = results["systems"], []
     for name, each in systems.items():
@@ -117,8 +140,10 @@ DRAWINGS = {
     "streaming": _streaming,
     "labels": _labels,
     "few_labels": _few_labels,
+    "feature_maps": _feature_maps,
     "glue": _glue,
     "augmentation": _augmentation,
     "dialogue": _dialogue,
+    "dialogue_lengths": _dialogue_lengths,
     "dialogue_style": _style,
 }

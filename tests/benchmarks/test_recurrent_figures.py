@@ -1,5 +1,6 @@
 """The recurrent benchmarks' commands, at a tiny size."""
 
+import json
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 from tiny import CORPUS, VERBS
 
 from benchmarks.recurrent import collapse, cvae_speed, probe, runs, tenses
+from benchmarks.redraw.__main__ import draw
 from optimus_hf import Seq2SeqCVAE, Seq2SeqCVAEProcessor
 
 TINY = "--max-steps", "2", "--hidden-size", "16", "--embedding-size", "16"
@@ -32,8 +34,10 @@ def test_tenses_averages_its_seeds_and_trains_each_once(table, tmp_path, monkeyp
     monkeypatch.setattr(tenses, "DRAWS", 1)
     argv = "verbs.txt", "test.txt", "--output-dir", "out", "--modes", "any", "--seeds", "1", "2", *TINY
     rows = table(tenses, *argv)
-    first, second, mean = (float(row["BLEU-4, whole table"]) for row in rows.values())
-    assert mean == pytest.approx((first + second) / 2, abs=1e-3)
+    saved = json.loads((tmp_path / "out/tenses.json").read_text())
+    first, second = (run["conversion_bleu"] for run in saved["rows"]["any"]["seeds"].values())
+    assert float(rows["any form to any other"]["BLEU-4, whole table"]) == pytest.approx((first + second) / 2, abs=1e-3)
+    assert saved["settings"]["flags"] == list(TINY)
     monkeypatch.setattr(runs, "optimus_hf", lambda argv: 2)
     assert table(tenses, *argv) == rows
     with pytest.raises(SystemExit):
@@ -45,6 +49,7 @@ def test_collapse_has_every_row(table, tmp_path):
     rows = table(collapse, "text.txt", "text.txt", "--output-dir", "out", "--samples", "1", *TINY)
     assert list(rows) == list(collapse.ROWS)
     assert (rows["CEAE"]["KL"], rows["language model"]["KL"], rows["language model"]["collapsed"]) == ("–", "0.00", "–")
+    assert draw([tmp_path / "out"])[0]["collapse"].count("\n") == len(rows) + 1
 
 
 def test_the_probe_finds_a_label_that_the_codes_hold(table, tmp_path):

@@ -1,9 +1,11 @@
 import json
+import math
 import sys
 
 import pytest
 
 from benchmarks.redraw import __main__ as redraw
+from benchmarks.redraw import studies
 
 FIGURES = {"negative_elbo": 40.0, "reconstruction": 31.0, "kl": 9.0, "mutual_information": 5.0, "latent_gain": 8.0}
 
@@ -38,10 +40,21 @@ def test_a_users_runs_are_drawn_and_their_names_stay_text(command, tmp_path):
     *_, first, second = (tmp_path / "report/tables.md").read_text("utf-8").splitlines()
     assert "<" not in first
     assert first.split("|")[2:5] == [" 40.00 ", " 31.00 ", " 9.00 "]
-    assert second.split("|")[1:5] == [" no latent ", " 31.00 ", " 31.00 ", " – "]
+    assert second.split("|")[1:5] == [" no latent ", " 31.00 ", " – ", " – "]
     assert (tmp_path / "report/threshold.png").read_bytes().startswith(b"\x89PNG")
     with pytest.raises(SystemExit):
         command(tmp_path / "runs", "--output-dir", tmp_path / "report")
+
+
+@pytest.mark.parametrize(("words", "table"), [(78_669, "ptb"), (70_000, "language-model")])
+def test_only_the_whole_ptb_test_file_is_set_beside_the_paper(words, table):
+    perplexity = math.exp(40 * 3761 / (words + 3761))
+    figures = FIGURES | {"collapsed": True, "sentences": 3761, "elbo_perplexity_per_word": perplexity}
+    drawn = studies.tables([{"study": "", "name": "mine", "settings": {"injection": "both"}, "figures": figures}])
+    assert list(drawn) == [table] and "collapsed" in drawn[table]
+    if table == "ptb":
+        cells = [line.strip("| ").split(" | ") for line in drawn[table].splitlines()[2:]]
+        assert [row[-1] for row in cells] == [f"{perplexity:.1f}", "64.5", "101.6"]
 
 
 def test_a_foreign_file_is_named(command, tmp_path):
