@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains the model: train.sh CORPUS OUTPUT_DIR [more flags, such as --resume-from-checkpoint]
+# Trains the model: train.sh CORPUS OUTPUT_DIR [more flags, such as --resume]
 set -euo pipefail
 
 # Larger kernel caches than the command's own make bfloat16 quicker on a CPU, for several GB of memory.
