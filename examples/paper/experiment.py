@@ -1,6 +1,7 @@
 """What the paper's experiments share: flags on top of the paper recipe, a run that resumes, and a file of results."""
 
 import json
+import os
 import random
 import time
 from collections.abc import Callable
@@ -94,6 +95,9 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
     if not trainer.is_world_process_zero():
         return
 
+    # The other processes on this machine have left, so the scoring can have their cores.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads * int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     record = model.config.training_run
     results = {
         "study": args.study,
@@ -110,7 +114,7 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
             **{name: getattr(training, name) for name in RECORDED},
             **{name: version(name) for name in ("torch", "transformers")},
             "device": training.device.type,
-            "threads": torch.get_num_threads(),
+            "threads": threads,
         },
         "seconds_since_last_resumed": round(seconds),
         "curve": [
