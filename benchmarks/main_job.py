@@ -1,4 +1,4 @@
-"""Time `optimus-hf train` with its defaults, then measure the model's reconstructions and interpolations.
+"""Time `optimus-hf train` with its defaults, then measure the model's reconstructions, samples and probes.
 
     python benchmarks/main_job.py snli/train.txt snli/valid.txt --output-dir runs/snli
 
@@ -11,17 +11,17 @@ import random
 import subprocess
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 import sacrebleu
 import torch
 import transformers
 
-from optimus_hf import LatentSpace
+from optimus_hf import LatentSpace, evaluate_latent_space, evaluate_samples
+from optimus_hf.data.loading import read_rows
 
-SENTENCES = 500
-PAIRS = 100
+SENTENCES, PAIRS = 500, 100
+PROBED_SENTENCES, SAMPLES = 1000, 2000
 
 
 def train(file: str, folder: str, flags: list[str]) -> dict[str, Any]:
@@ -45,6 +45,7 @@ def measure(space: LatentSpace, sentences: list[str]) -> dict[str, Any]:
         for midpoint, pair in zip(midpoints, pairs, strict=True)
     ]
     return {
+        "sentences": len(sentences),
         "bleu": score,
         "bleu_signature": str(bleu.get_signature()),
         "exact_match": sum(map(str.__eq__, reconstructions, sentences)) / len(sentences),
@@ -52,15 +53,25 @@ def measure(space: LatentSpace, sentences: list[str]) -> dict[str, Any]:
     }
 
 
+def probe(space: LatentSpace, held_out: list[str], training: list[str], critic: str) -> dict[str, Any]:
+    given = space.model, space.processor, held_out
+    samples = [
+        evaluate_samples(*given, training, n=SAMPLES, prior=prior, critic=critic) for prior in ("fitted", "standard")
+    ]
+    return {"samples": samples, "probes": evaluate_latent_space(*given, critic=critic)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("train_file")
-    parser.add_argument("held_out_file", help=f"one sentence a line; the first {SENTENCES} are used")
+    parser.add_argument("held_out_file", help=f"the first {PROBED_SENTENCES} sentences are used")
     parser.add_argument("--output-dir", required=True)
+    parser.add_argument("--critic", default="openai-community/gpt2")
     args, flags = parser.parse_known_args()
-    sentences = Path(args.held_out_file).read_text(encoding="utf-8").splitlines()[:SENTENCES]
-    result = train(args.train_file, args.output_dir, flags)
-    result |= measure(LatentSpace.from_pretrained(args.output_dir), sentences)
+    training, held_out = ([row.text for row in read_rows(path)] for path in (args.train_file, args.held_out_file))
+    result = {"settings": vars(args) | {"flags": flags}} | train(args.train_file, args.output_dir, flags)
+    space = LatentSpace.from_pretrained(args.output_dir)
+    result |= measure(space, held_out[:SENTENCES]) | probe(space, held_out[:PROBED_SENTENCES], training, args.critic)
     result |= {"threads": torch.get_num_threads(), "torch": torch.__version__, "transformers": transformers.__version__}
     print(json.dumps(result, indent=2))
 

@@ -1,10 +1,11 @@
 """The figures of the included model, or the same for another model.
 
-python benchmarks/shipped_model.py snli/test.txt common_voice/test.txt --training both.txt
+python benchmarks/shipped_model.py snli/test.txt common_voice/test.txt --training both.txt --by-length snli/valid.txt
 """
 
 import argparse
 import json
+import math
 import random
 from itertools import product
 from typing import Any
@@ -15,7 +16,14 @@ from optimus_hf import LatentSpace, evaluate_latent_space
 from optimus_hf.data.loading import read_rows
 from optimus_hf.evaluation.diversity import words_of
 
-PAIRS, ANALOGIES, SAMPLES = 200, 100, 1000
+PAIRS, ANALOGIES, SAMPLES, BY_LENGTH = 200, 100, 1000, 500
+LENGTHS = {
+    "up to 8": (0, 8),
+    "9 to 12": (9, 12),
+    "13 to 16": (13, 16),
+    "17 or more": (17, math.inf),
+    "all": (0, math.inf),
+}
 PLURALS = {
     **{"man": "men", "woman": "women", "child": "children", "person": "people"},
     **{noun: f"{noun}s" for noun in ("boy", "girl", "dog", "cat", "horse", "worker", "student", "doctor")},
@@ -47,9 +55,9 @@ def number_analogies(space: LatentSpace) -> dict[str, float]:
     return shares
 
 
-def on_held_out(space: LatentSpace, sentences: list[str]) -> dict[str, Any]:
+def on_held_out(space: LatentSpace, sentences: list[str], critic: str) -> dict[str, Any]:
     decoded = space.reconstruct(sentences)
-    probes = evaluate_latent_space(space.model, space.processor, sentences, trials=PAIRS)
+    probes = evaluate_latent_space(space.model, space.processor, sentences, trials=PAIRS, critic=critic)
     return {
         "sentences": len(sentences),
         "bleu": corpus_bleu(decoded, [sentences]).score,
@@ -57,6 +65,17 @@ def on_held_out(space: LatentSpace, sentences: list[str]) -> dict[str, Any]:
         "kl": space.posterior(sentences).kl().sum(1).mean().item(),
         **{name: value for name, value in probes.items() if "point" in name},
     }
+
+
+def by_length(space: LatentSpace, sentences: list[str]) -> dict[str, dict[str, float]]:
+    """BLEU for each range of word counts, on evenly spaced sentences."""
+    sentences = sentences[:: max(1, len(sentences) // BY_LENGTH)][:BY_LENGTH]
+    pairs, groups = list(zip(space.reconstruct(sentences), sentences, strict=True)), {}
+    for name, (fewest, most) in LENGTHS.items():
+        if chosen := [pair for pair in pairs if fewest <= len(pair[1].split()) <= most]:
+            decoded, references = zip(*chosen, strict=True)
+            groups[name] = {"sentences": len(chosen), "bleu": corpus_bleu(decoded, [references]).score}
+    return groups
 
 
 def of_samples(space: LatentSpace, training: list[str]) -> dict[str, float]:
@@ -70,11 +89,19 @@ def main() -> None:
     parser.add_argument("held_out", nargs="+", help="files of sentences that the model never saw")
     parser.add_argument("--training", required=True, help="the file it was trained on")
     parser.add_argument("--model", help="default: the shipped one")
+    parser.add_argument("--by-length", help="other held-out sentences, for BLEU by their length")
+    parser.add_argument("--critic", default="openai-community/gpt2")
     args = parser.parse_args()
-    texts = {path: [row.text for row in read_rows(path)] for path in (*args.held_out, args.training)}
+    paths = filter(None, (*args.held_out, args.training, args.by_length))
+    texts = {path: [row.text for row in read_rows(path)] for path in paths}
     space = LatentSpace.from_pretrained(args.model)
-    report = {path: on_held_out(space, texts[path]) for path in args.held_out}
-    report |= {"number_analogies": number_analogies(space), "samples": of_samples(space, texts[args.training])}
+    report = {
+        "settings": vars(args),
+        "held_out": {path: on_held_out(space, texts[path], args.critic) for path in args.held_out},
+        "number_analogies": number_analogies(space),
+        "samples": of_samples(space, texts[args.training]),
+        "by_length": args.by_length and by_length(space, texts[args.by_length]),
+    }
     print(json.dumps(report, indent=2))
 
 

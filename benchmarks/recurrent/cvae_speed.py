@@ -4,6 +4,7 @@ python -m benchmarks.recurrent.cvae_speed tense/train.txt
 """
 
 import argparse
+import json
 import random
 import sys
 import tempfile
@@ -20,7 +21,7 @@ from transformers import TrainerCallback
 from optimus_hf import Seq2SeqCVAE, Seq2SeqCVAEProcessor, VAETrainer, VAETrainingArguments, get_recipe
 from optimus_hf.data.forms import read_forms
 
-from ..redraw.markdown import table as markdown
+from ..redraw.speed import DRAWINGS
 
 REPORT_BATCH, WARM_UP = 4, 5
 
@@ -84,6 +85,8 @@ def main() -> None:
     parser.add_argument("table")
     parser.add_argument("--steps", type=int, default=100, help="in each turn")
     parser.add_argument("--turns", type=int, default=5)
+    parser.add_argument("--threads", type=int, nargs="+", default=[2, 1])
+    parser.add_argument("--json", action="store_true")
     args = parser.parse_args()
     table = read_forms(args.table)
     processor = Seq2SeqCVAEProcessor.from_words([word for row in table.rows for word in row], table.conditions)
@@ -99,12 +102,16 @@ def main() -> None:
         "VAETrainer, the report's model": lambda: trainer_rate(*fresh("paper"), batch),
         "VAETrainer, fast": lambda: trainer_rate(*fresh("fast"), batch),
     }
-    turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]
-    baseline, rows = median(turn[0] for turn in turns), []
-    for name, rates in zip(contenders, zip(*turns, strict=True), strict=True):
-        spread = f"{min(rates):,.0f}–{max(rates):,.0f}"
-        rows.append([name, f"{median(rates):,.0f}", spread, f"{median(rates) / baseline:.1f}×"])
-    print(markdown(["contender", "words/s", "range", "ratio"], rows))
+    results: dict[str, Any] = {"settings": vars(args), "by_threads": {}}
+    for threads in args.threads:
+        torch.set_num_threads(threads)
+        turns = [[rate() for rate in contenders.values()] for _ in range(args.turns)]
+        baseline = median(turn[0] for turn in turns)
+        results["by_threads"][str(threads)] = {
+            name: {"rate": median(rates), "ratio": median(rates) / baseline, "turns": rates}
+            for name, rates in zip(contenders, zip(*turns, strict=True), strict=True)
+        }
+    print(json.dumps(results, indent=1) if args.json else DRAWINGS["cvae_speed"](results)["cvae-speed"])
 
 
 if __name__ == "__main__":

@@ -12,12 +12,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from . import recurrent, studies, tasks
+from . import models, recurrent, speed, studies, tasks
 from .markdown import plain
 
 ROOT = Path(__file__).parents[2]
 RESULTS, DOCS = ROOT / "benchmarks/results", ROOT / "docs"
-_DRAWINGS = tasks.DRAWINGS | recurrent.DRAWINGS
+_DRAWINGS = models.DRAWINGS | speed.DRAWINGS | tasks.DRAWINGS | recurrent.DRAWINGS
 _PLACE = re.compile(r"(?<=<!-- table: )(\S+) -->\n.*?(?=<!-- /table -->)", re.DOTALL)
 
 

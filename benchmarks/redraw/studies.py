@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .markdown import number, table, with_error
+from .markdown import figure, filled_table, number
 
 Run = dict[str, Any]
 
@@ -29,11 +29,7 @@ def tables(runs: list[Run]) -> dict[str, str]:
         groups[run["study"] or name].append({"run": run["name"], **cells})
     if "ptb" in groups:
         groups["ptb"] += [{"run": name, **_ptb_in_the_paper(*row)} for name, row in _PAPER_PTB.items()]
-    drawn = {}
-    for name, rows in groups.items():
-        titles = list(dict.fromkeys(title for row in rows for title in row))
-        drawn[name] = table(titles, ([row.get(title, "–") for title in titles] for row in rows))
-    return drawn
+    return {name: filled_table(rows) for name, rows in groups.items()}
 
 
 def plots(runs: list[Run]) -> dict[str, Figure]:
@@ -50,10 +46,6 @@ def _row(run: Run) -> tuple[str, dict[str, str]]:
     return ("ptb", _ptb(run)) if _is_ptb(run) else ("language-model", _language_model(run))
 
 
-def _cell(figures: dict[str, Any], name: str, digits: int = 2) -> str:
-    return with_error(figures.get(name), figures.get(f"{name}_stderr"), digits)
-
-
 def _has_latent(run: Run) -> bool:
     return run["settings"]["injection"] != "none"
 
@@ -62,9 +54,9 @@ def _language_model(run: Run) -> dict[str, str]:
     figures, subset = run["figures"], run.get("subset", {})
     if not _has_latent(run):  # the encoder's KL is not a cost, since nothing reads z
         exact = number(subset.get("reconstruction"), 2)
-        return {"−ELBO": _cell(figures, "reconstruction"), **dict.fromkeys(_SUBSET, exact)}
+        return {"−ELBO": figure(figures, "reconstruction"), **dict.fromkeys(_SUBSET, exact)}
     return {
-        "−ELBO": _cell(figures, "negative_elbo"),
+        "−ELBO": figure(figures, "negative_elbo"),
         **{title: number(figures[name], 2) for title, name in _PARTS.items()},
         "latent gain": number(figures["latent_gain"], 2) + " (collapsed)" * figures["collapsed"],
         **{title: number(subset.get(name), 2) for title, name in _SUBSET.items()},
@@ -97,16 +89,16 @@ def _is_ptb(run: Run) -> bool:
 
 def _injection(run: Run) -> dict[str, str]:
     figures = run["figures"]
-    return {"reconstruction": _cell(figures, "reconstruction"), "BLEU": number(figures["bleu"], 1)}
+    return {"reconstruction": figure(figures, "reconstruction"), "BLEU": number(figures["bleu"], 1)}
 
 
 def _editing(run: Run) -> dict[str, str]:
     probes = run["probes"]
     return {
         "BLEU": number(run["figures"]["bleu"], 1),
-        "perplexity of the ends": _cell(probes, "endpoint_perplexity", 0),
-        "of the midpoints": _cell(probes, "midpoint_perplexity", 0),
-        "ratio": _cell(probes, "midpoint_perplexity_ratio"),
+        "perplexity of the ends": figure(probes, "endpoint_perplexity", 0),
+        "of the midpoints": figure(probes, "midpoint_perplexity", 0),
+        "ratio": figure(probes, "midpoint_perplexity_ratio"),
         "new midpoints": number(probes["new_midpoints"], 2),
     }
 

@@ -22,9 +22,9 @@ from optimus_hf import OptimusProcessor, get_recipe
 from optimus_hf.data.loading import read_rows
 from optimus_hf.kernels.precision import has_native_bf16
 
+from ..redraw.speed import DRAWINGS, TITLES
 from .arithmetic import matmul_peak
 from .random_backbones import SIZES, random_sentences, save_backbones
-from .table import TITLES, tables
 from .turns import interleave
 from .workloads import workloads
 
@@ -74,6 +74,7 @@ def run_job(task: dict[str, Any], args: argparse.Namespace, peaks: dict[str, flo
     results = interleave(entries, args.repeats)
     for name, result in results.items():
         result["sentences_per_second"] = result["sentences"] / result["seconds"]
+        result["range"] = [result["sentences"] / pick(result["turns"]) for pick in (max, min)]
         if "operations" in result:
             result["share_of_peak"] = result["operations"] / result["seconds"] / peaks[entries[name][2]["dtype"]]
         if "baseline" in results:
@@ -92,6 +93,13 @@ def describe_machine(args: argparse.Namespace) -> dict[str, Any]:
         "transformers": transformers.__version__,
         "matmul_peak": {dtype: matmul_peak(args.device, dtype) for dtype in dict.fromkeys(["float32", *args.dtypes])},
     }
+
+
+def tables(report: dict[str, Any]) -> str:
+    machine = report["machine"]
+    peaks = ", ".join(f"{peak / 1e9:,.0f} GFLOP/s in {dtype}" for dtype, peak in machine["matmul_peak"].items())
+    heading = f"{machine['device']}; torch {machine['torch']}, transformers {machine['transformers']}. Peak: {peaks}."
+    return "\n\n".join([heading, *DRAWINGS["speed"](report).values()])
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from torch.profiler import ProfilerActivity, profile
 from optimus_hf import OptimusProcessor, get_recipe
 from optimus_hf.data.loading import read_rows
 
-from .table import TITLES
+from ..redraw.speed import TITLES
 from .worker import work
 from .workloads import workloads
 

@@ -77,7 +77,4 @@ def race(sentences: list[str], held_out: list[str], device: str, langvae: str | 
             bleu = corpus_bleu(run["reconstructions"], [held_out]).score
             results[name] = {**run, "reconstructions": run["reconstructions"][:5], "bleu": bleu, "dtype": "float32"}
     results["paper"] = run_recipe("paper", sentences, Stopwatch(held_out, 200, PAPER_ALLOWANCE * seconds), device)
-    return {
-        name: {**run, "reached": run["bleu"] >= GOAL, "time_over_fast": run["seconds"] / seconds}
-        for name, run in results.items()
-    }
+    return {name: {**run, "reached": run["bleu"] >= GOAL} for name, run in results.items()}

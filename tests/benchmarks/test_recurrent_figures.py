@@ -72,5 +72,5 @@ def test_the_reports_loop_computes_the_models_loss():
 
 def test_the_speed_command_runs(table, tmp_path):
     (tmp_path / "verbs.txt").write_text("\n".join(map(" ".join, VERBS * 3)))
-    rows = table(cvae_speed, "verbs.txt", "--steps", "1", "--turns", "1")
-    assert len(rows) == 3 and rows["the report's loop and model"]["ratio"] == "1.0×"
+    rows = table(cvae_speed, "verbs.txt", "--steps", "1", "--turns", "1", "--threads", "1")
+    assert len(rows) == 3 and rows["the report's loop and model"]["ratio, one core"] == "1.0×"

@@ -9,9 +9,9 @@ import pytest
 import torch
 from tiny import SENTENCES
 
+from benchmarks.speed.__main__ import tables
 from benchmarks.speed.baseline import Baseline
 from benchmarks.speed.operators import ProfiledTurn
-from benchmarks.speed.table import tables
 from benchmarks.speed.turns import ROOT
 from optimus_hf import LatentSpace, evaluate_vae
 
@@ -67,7 +67,8 @@ def test_the_command_runs_on_random_models(jobs):
         assert ours["operations"] / ours["sentences"] == pytest.approx(
             baseline["operations"] / baseline["sentences"], 0.05
         )
-        assert f"{ours['speedup']:.2f}×" in tables(report)
+        assert ours["range"][0] <= ours["sentences_per_second"] <= ours["range"][1]
+        assert f"{ours['speedup']:.1f}×" in tables(report)
 
 
 def test_the_profile_counts_only_the_second_turn(capsys):
