@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from .markdown import figure, filled_table, number
+from .markdown import figure, filled_table, number, table
 
 Run = dict[str, Any]
 
@@ -29,7 +29,10 @@ def tables(runs: list[Run]) -> dict[str, str]:
         groups[run["study"] or name].append({"run": run["name"], **cells})
     if "ptb" in groups:
         groups["ptb"] += [{"run": name, **_ptb_in_the_paper(*row)} for name, row in _PAPER_PTB.items()]
-    return {name: filled_table(rows) for name, rows in groups.items()}
+    drawn = {name: filled_table(rows) for name, rows in groups.items()}
+    if editing := [run for run in runs if "interpolations" in run]:
+        drawn["paths"] = _paths(editing)
+    return drawn
 
 
 def plots(runs: list[Run]) -> dict[str, Figure]:
@@ -101,6 +104,12 @@ def _editing(run: Run) -> dict[str, str]:
         "ratio": figure(probes, "midpoint_perplexity_ratio"),
         "new midpoints": number(probes["new_midpoints"], 2),
     }
+
+
+def _paths(runs: list[Run]) -> str:
+    """Each run's last interpolation, in a column of its own."""
+    paths = [run["interpolations"][-1]["path"] for run in runs]
+    return table([run["name"] for run in runs], zip(*paths, strict=True))
 
 
 def _axis(x: str, y: str) -> Any:
