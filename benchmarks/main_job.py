@@ -7,7 +7,6 @@ Run it on an idle machine. It prints JSON. Other flags are passed on to `optimus
 
 import argparse
 import json
-import random
 import subprocess
 import sys
 import time
@@ -19,9 +18,9 @@ import transformers
 
 from optimus_hf import LatentSpace, evaluate_latent_space, evaluate_samples
 from optimus_hf.data.loading import read_rows
+from optimus_hf.data.rows import ReadOptions
 
-SENTENCES, PAIRS = 500, 100
-PROBED_SENTENCES, SAMPLES = 1000, 2000
+SENTENCES, PROBED_SENTENCES, SAMPLES = 500, 1000, 2000
 
 
 def train(file: str, folder: str, flags: list[str]) -> dict[str, Any]:
@@ -36,28 +35,18 @@ def measure(space: LatentSpace, sentences: list[str]) -> dict[str, Any]:
     reconstructions = space.reconstruct(sentences)
     bleu = sacrebleu.BLEU()
     score = bleu.corpus_score(reconstructions, [sentences]).score
-
-    generator = random.Random(0)
-    pairs = [generator.sample(range(len(sentences)), 2) for _ in range(PAIRS)]
-    midpoints = space.decode(space.encode(sentences)[torch.tensor(pairs)].mean(1))
-    new = [
-        midpoint not in {text for row in pair for text in (sentences[row], reconstructions[row])}
-        for midpoint, pair in zip(midpoints, pairs, strict=True)
-    ]
     return {
         "sentences": len(sentences),
         "bleu": score,
         "bleu_signature": str(bleu.get_signature()),
         "exact_match": sum(map(str.__eq__, reconstructions, sentences)) / len(sentences),
-        "midpoints_unlike_both_ends": sum(new) / PAIRS,
     }
 
 
 def probe(space: LatentSpace, held_out: list[str], training: list[str], critic: str) -> dict[str, Any]:
     given = space.model, space.processor, held_out
-    samples = [
-        evaluate_samples(*given, training, n=SAMPLES, prior=prior, critic=critic) for prior in ("fitted", "standard")
-    ]
+    priors = ["standard"] if space.model.prior is None else ["fitted", "standard"]
+    samples = [evaluate_samples(*given, training, n=SAMPLES, prior=prior, critic=critic) for prior in priors]
     return {"samples": samples, "probes": evaluate_latent_space(*given, critic=critic)}
 
 
@@ -66,9 +55,14 @@ def main() -> None:
     parser.add_argument("train_file")
     parser.add_argument("held_out_file", help=f"the first {PROBED_SENTENCES} sentences are used")
     parser.add_argument("--output-dir", required=True)
+    parser.add_argument("--text-column")
     parser.add_argument("--critic", default="openai-community/gpt2")
     args, flags = parser.parse_known_args()
-    training, held_out = ([row.text for row in read_rows(path)] for path in (args.train_file, args.held_out_file))
+    options = ReadOptions(text_column=args.text_column)
+    flags += ["--text-column", args.text_column] if args.text_column else []
+    training, held_out = (
+        [row.text for row in read_rows(path, options)] for path in (args.train_file, args.held_out_file)
+    )
     result = {"settings": vars(args) | {"flags": flags}} | train(args.train_file, args.output_dir, flags)
     space = LatentSpace.from_pretrained(args.output_dir)
     result |= measure(space, held_out[:SENTENCES]) | probe(space, held_out[:PROBED_SENTENCES], training, args.critic)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .markdown import figure, filled_table, number, table
+from .studies import PTB_SENTENCES
 
 _BOWMAN = {"model": "Bowman et al.", "−ELBO": "101", "KL": "2"}
 
@@ -49,7 +50,6 @@ def _main_job(results: dict[str, Any]) -> dict[str, Any]:
         "minutes": number(results["minutes"], 1),
         "KL at the end": number(results["kl"], 0),
         **_reconstruction(results),
-        "new midpoints": _share(results["midpoints_unlike_both_ends"]),
     }
     samples = [
         {
@@ -81,7 +81,7 @@ def _lstm_ptb(report: dict[str, Any]) -> dict[str, Any]:
         "MI": number(report["mutual_information"], 2),
         "latent gain": number(report["latent_gain"], 1),
     }
-    return {"lstm-ptb": filled_table([ours, _BOWMAN])}
+    return {"lstm-ptb": filled_table([ours, _BOWMAN] if report["sentences"] == PTB_SENTENCES else [ours])}
 
 
 DRAWINGS = {"shipped_model": _shipped_model, "main_job": _main_job, "lstm_ptb": _lstm_ptb}

@@ -22,7 +22,7 @@ def _speed(report: dict[str, Any]) -> dict[str, Any]:
 
 def _job(job: str, name: str, result: dict[str, Any]) -> dict[str, str]:
     optional = {
-        "over the baseline": ("speedup", "{:.1f}×"),
+        "over the baseline": ("speedup", "{:.1f}×" if result.get("speedup", 0) < 10 else "{:.0f}×"),
         "share of peak": ("share_of_peak", "{:.0%}"),
         "memory": ("peak_gigabytes", "{:.1f} GB"),
     }
@@ -59,4 +59,4 @@ def _cvae_speed(results: dict[str, Any]) -> dict[str, Any]:
     return {"cvae-speed": filled_table(list(rows.values()))}
 
 
-DRAWINGS = {"speed": _speed, "cvae_speed": _cvae_speed}
+DRAWINGS = {"speed": _speed, "race": _speed, "cvae_speed": _cvae_speed}

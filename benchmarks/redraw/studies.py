@@ -1,7 +1,9 @@
 """The runs of examples/paper: a table for each study, and plots for two."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -10,34 +12,35 @@ from .markdown import figure, filled_table, number, table
 
 Run = dict[str, Any]
 
-_PTB_SENTENCES, _PTB_PREDICTIONS = 3761, 82_430  # of the test file: its words, and an end for each sentence
+PTB_SENTENCES, _PTB_PREDICTIONS = 3761, 82_430  # of the test file: its words, and an end for each sentence
 # −ELBO, KL and mutual information
 _PAPER_PTB = {"the paper's Optimus, λ 0.05": (91.31, 4.88, 3.78), "the paper's LSTM VAE": (101.28, 0.0, 0.0)}
 _PARTS = {"reconstruction": "reconstruction", "KL": "kl", "MI": "mutual_information"}
 _SUBSET = {"subset's −ELBO": "negative_elbo", "subset's NLL": "nll"}
 
 
-def checked(run: Run) -> Run:
-    tables([run])
-    return run
-
-
-def tables(runs: list[Run]) -> dict[str, str]:
-    groups = defaultdict(list)
-    for run in sorted(runs, key=lambda run: run["name"]):
-        name, cells = _row(run)
-        groups[run["study"] or name].append({"run": run["name"], **cells})
-    if "ptb" in groups:
-        groups["ptb"] += [{"run": name, **_ptb_in_the_paper(*row)} for name, row in _PAPER_PTB.items()]
-    drawn = {name: filled_table(rows) for name, rows in groups.items()}
+def draw(files: dict[Path, Run]) -> list[tuple[str, str | Figure]]:
+    """Each table and plot with its name. Runs that share a study and a name are told apart by their files."""
+    counts = Counter((run["study"], run["name"]) for run in files.values())
+    runs = [
+        run | {"name": run["name"] + f" ({file})" * (counts[run["study"], run["name"]] > 1)}
+        for file, run in files.items()
+    ]
+    runs.sort(key=lambda run: (not _has_latent(run), run["name"].casefold()))
+    studies = defaultdict(list)
+    for run in runs:
+        studies[str(run["study"]) or _row(run)[0]].append(run)
+    drawn: list[tuple[str, str | Figure]] = [(name, _table(members)) for name, members in studies.items()]
     if editing := [run for run in runs if "interpolations" in run]:
-        drawn["paths"] = _paths(editing)
-    return drawn
+        drawn.append(("paths", _paths(editing)))
+    return drawn + [(name, plot(studies[name])) for name, plot in _PLOTS.items() if name in studies]
 
 
-def plots(runs: list[Run]) -> dict[str, Figure]:
-    by_study = {name: [run for run in runs if run["study"] == name] for name in _PLOTS}
-    return {name: _PLOTS[name](members) for name, members in by_study.items() if members}
+def _table(runs: list[Run]) -> str:
+    rows = [{"run": run["name"], **_row(run)[1]} for run in runs]
+    if all(_row(run)[0] == "ptb" for run in runs):
+        rows += [{"run": name, **_ptb_in_the_paper(*row)} for name, row in _PAPER_PTB.items()]
+    return filled_table(rows)
 
 
 def _row(run: Run) -> tuple[str, dict[str, str]]:
@@ -78,15 +81,15 @@ def _ptb_in_the_paper(negative_elbo: float, kl: float, information: float) -> di
 
 
 def _per_word(loss: float) -> dict[str, str]:
-    return {"perplexity per word": number(math.exp(loss * _PTB_SENTENCES / _PTB_PREDICTIONS), 1)}
+    return {"perplexity per word": number(math.exp(loss * PTB_SENTENCES / _PTB_PREDICTIONS), 1)}
 
 
 def _is_ptb(run: Run) -> bool:
     """Whether the run was scored on the whole test file, whichever folder holds it."""
     figures = run["figures"]
-    if figures.get("sentences") != _PTB_SENTENCES:
+    if figures.get("sentences") != PTB_SENTENCES:
         return False
-    predictions = _PTB_SENTENCES * figures["negative_elbo"] / math.log(figures["elbo_perplexity_per_word"])
+    predictions = PTB_SENTENCES * figures["negative_elbo"] / math.log(figures["elbo_perplexity_per_word"])
     return round(predictions) == _PTB_PREDICTIONS
 
 
@@ -109,7 +112,7 @@ def _editing(run: Run) -> dict[str, str]:
 def _paths(runs: list[Run]) -> str:
     """Each run's last interpolation, in a column of its own."""
     paths = [run["interpolations"][-1]["path"] for run in runs]
-    return table([run["name"] for run in runs], zip(*paths, strict=True))
+    return table([run["name"] for run in runs], zip_longest(*paths, fillvalue=""))
 
 
 def _axis(x: str, y: str) -> Any:

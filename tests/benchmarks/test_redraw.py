@@ -19,9 +19,9 @@ def command(monkeypatch):
     return command
 
 
-def save_run(folder, name, injection):
+def save_run(folder, name, injection, study="threshold"):
     folder.mkdir(parents=True)
-    run = {"study": "threshold", "name": name, "settings": {"injection": injection}}
+    run = {"study": study, "name": name, "settings": {"injection": injection}}
     (folder / "results.json").write_text(json.dumps(run | {"figures": FIGURES | {"collapsed": False}}))
 
 
@@ -50,7 +50,8 @@ def test_a_users_runs_are_drawn_and_their_names_stay_text(command, tmp_path):
 def test_only_the_whole_ptb_test_file_is_set_beside_the_paper(words, table):
     perplexity = math.exp(40 * 3761 / (words + 3761))
     figures = FIGURES | {"collapsed": True, "sentences": 3761, "elbo_perplexity_per_word": perplexity}
-    drawn = studies.tables([{"study": "", "name": "mine", "settings": {"injection": "both"}, "figures": figures}])
+    run = {"study": "", "name": "mine", "settings": {"injection": "both"}, "figures": figures}
+    drawn = dict(studies.draw({"results.json": run}))
     assert list(drawn) == [table] and "collapsed" in drawn[table]
     if table == "ptb":
         cells = [line.strip("| ").split(" | ") for line in drawn[table].splitlines()[2:]]
@@ -62,3 +63,34 @@ def test_a_foreign_file_is_named(command, tmp_path):
     with pytest.raises(SystemExit, match=r"labels\.json is not as the scripts write it"):
         command(tmp_path, "--output-dir", tmp_path / "report")
     assert not (tmp_path / "report").exists()
+
+
+def test_the_run_without_a_latent_comes_last_and_namesakes_are_told_apart(tmp_path):
+    for folder, name, injection in ("a", "no latent", "none"), ("b", "λ 1", "both"), ("c", "λ 1", "both"):
+        save_run(tmp_path / folder, name, injection)
+    header, _, first, second, last = redraw.draw([tmp_path])[0]["threshold"].splitlines()
+    assert header.startswith("| run | −ELBO | reconstruction |") and last.startswith("| no latent |")
+    assert "b/results.json" in first and "c/results.json" in second
+
+
+def test_runs_are_known_by_their_content(tmp_path, capsys):
+    save_run(tmp_path / "paper", "mine", "both", study="ptb")
+    (tmp_path / "paper/results.json").rename(tmp_path / "paper/copy.json")
+    (tmp_path / "paper/vocab.json").write_text('{"study": 0, "settings": 1, "figures": 2}')
+    (tmp_path / "results.json").write_text('{"accuracy": 1}')
+    (table,) = redraw.draw([tmp_path])[0].values()
+    assert [line.split(" | ")[0] for line in table.splitlines()[2:]] == ["| mine"]
+    assert f"Skipped {tmp_path / 'results.json'}" in capsys.readouterr().err
+
+
+def test_a_study_cannot_take_another_tables_name(tmp_path):
+    save_run(tmp_path / "run", "mine", "both", study="speed")
+    with pytest.raises(SystemExit, match="would both fill 'speed'"):
+        redraw.draw([tmp_path, redraw.RESULTS])
+
+
+@pytest.mark.parametrize(("name", "study"), [(3, "threshold"), ("no curve or BLEU", "injection")])
+def test_a_damaged_run_is_named(tmp_path, name, study):
+    save_run(tmp_path / "run", name, "both", study)
+    with pytest.raises(SystemExit, match=r"results\.json is not as the scripts write it"):
+        redraw.draw([tmp_path])

@@ -68,7 +68,7 @@ def test_the_command_runs_on_random_models(jobs):
             baseline["operations"] / baseline["sentences"], 0.05
         )
         assert ours["range"][0] <= ours["sentences_per_second"] <= ours["range"][1]
-        assert f"{ours['speedup']:.1f}×" in tables(report)
+        assert f"{ours['speedup']:.{int(ours['speedup'] < 10)}f}×" in tables(report)
 
 
 def test_the_profile_counts_only_the_second_turn(capsys):
