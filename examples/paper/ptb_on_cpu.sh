@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The paper's Penn Treebank row, cut to what two CPU cores train in an hour and a half. docs/papers.md lists the departures.
+# The paper's Penn Treebank row, cut to what two CPU cores train in two hours. docs/papers.md lists the departures.
 #
 #   ptb_on_cpu.sh TRAIN_FILE TEST_FILE FOLDER [flags]
 set -euo pipefail
