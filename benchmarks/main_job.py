@@ -19,6 +19,7 @@ import transformers
 from optimus_hf import LatentSpace, evaluate_latent_space, evaluate_samples
 from optimus_hf.data.loading import read_rows
 from optimus_hf.data.rows import ReadOptions
+from optimus_hf.evaluation.fluency import DEFAULT_CRITIC
 
 SENTENCES, PROBED_SENTENCES, SAMPLES = 500, 1000, 2000
 
@@ -56,7 +57,7 @@ def main() -> None:
     parser.add_argument("held_out_file", help=f"the first {PROBED_SENTENCES} sentences are used")
     parser.add_argument("--output-dir", required=True)
     parser.add_argument("--text-column")
-    parser.add_argument("--critic", default="openai-community/gpt2")
+    parser.add_argument("--critic", default=DEFAULT_CRITIC)
     args, flags = parser.parse_known_args()
     options = ReadOptions(text_column=args.text_column)
     flags += ["--text-column", args.text_column] if args.text_column else []

@@ -15,6 +15,7 @@ from sacrebleu import corpus_bleu
 from optimus_hf import LatentSpace, evaluate_latent_space
 from optimus_hf.data.loading import read_rows
 from optimus_hf.evaluation.diversity import words_of
+from optimus_hf.evaluation.fluency import DEFAULT_CRITIC
 
 PAIRS, ANALOGIES, SAMPLES, BY_LENGTH = 200, 100, 1000, 500
 LENGTHS = {
@@ -90,7 +91,7 @@ def main() -> None:
     parser.add_argument("--training", required=True, help="the file it was trained on")
     parser.add_argument("--model", help="default: the shipped one")
     parser.add_argument("--by-length", help="other held-out sentences, for BLEU by their length")
-    parser.add_argument("--critic", default="openai-community/gpt2")
+    parser.add_argument("--critic", default=DEFAULT_CRITIC)
     args = parser.parse_args()
     paths = filter(None, (*args.held_out, args.training, args.by_length))
     texts = {path: [row.text for row in read_rows(path)] for path in paths}
