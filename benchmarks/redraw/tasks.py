@@ -133,7 +133,7 @@ def _style(results: dict[str, Any]) -> dict[str, Any]:
         if shuffled := systems.get(f"{name}, shuffled contexts"):
             cells = (number(side[key]["value"]) for key in ("f1", "similarity") for side in (each, shuffled))
             rows.append([name, _estimate(each["style"]), *cells])
-    return {"style": table(["knob", "style score", "F1", "shuffled", "similarity", "shuffled"], rows)}
+    return {"style": table(["knob", "style score", "F1", "F1, shuffled", "similarity", "similarity, shuffled"], rows)}
 
 
 DRAWINGS = {
