@@ -1,0 +1,1 @@
+"""Round trips, edits and paths on real prose."""
