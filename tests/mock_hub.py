@@ -20,6 +20,7 @@ class MockHub(ThreadingHTTPServer):
         self.commits = {}  # repository -> [(sha, {path: bytes})]
         self.private = {}
         self.requests = []
+        self.received = []  # every request's line, headers (but for the credentials) and body
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def environment(self, home):
@@ -52,6 +53,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def reply(self, body, status=200, **headers):
         self.server.requests.append(self.path)
+        sent = [f"{name}: {value}" for name, value in self.headers.items() if name.lower() != "authorization"]
+        self.server.received.append("\n".join([unquote(self.requestline), *sent]).encode())
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {**headers, "Content_Length": len(body)}.items():
@@ -63,6 +66,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         hub, path = self.server, urlsplit(self.path).path
         body = self.rfile.read(int(self.headers["Content-Length"]))
+        hub.received.append(body)
         if path == "/api/validate-yaml":
             return self.reply({})
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
@@ -93,7 +97,8 @@ class Handler(BaseHTTPRequestHandler):
             names = [name for name in files if name.startswith(path)]
             return self.reply([{"type": "file", "path": n, "size": len(files[n]), "oid": sha} for n in names])
         if action != "resolve":
-            return self.reply({"id": repository, "sha": sha, "siblings": [{"rfilename": name} for name in files]})
+            about = {"id": repository, "sha": sha, "private": self.server.private.get(repository, False)}
+            return self.reply({**about, "siblings": [{"rfilename": name} for name in files]})
         if path not in files:
             return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
         return self.reply(files[path], ETag=f'"{hashlib.sha1(files[path]).hexdigest()}"', X_Repo_Commit=sha)

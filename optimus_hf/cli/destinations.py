@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,7 @@ from typing import Any
 from safetensors import SafetensorError
 
 from ..models.card import write_card
-from ..models.sources import DELTA_NAME, WHOLE_WEIGHTS, remove_other_weights
+from ..models.sources import DELTA_NAME, remove_other_weights
 from ..tasks.label_files import LABEL_FILES
 
 logger = logging.getLogger(__name__)
@@ -86,15 +85,6 @@ def save_model_folder(folder: Path, model: Any, processor: Any, **storage: bool)
         size = sum(path.stat().st_size for path in staging.rglob("*") if path.is_file())
     write_card(folder, model.config, str(folder))
     return size
-
-
-def copy_model_files(folder: Path, destination: Path) -> None:
-    """A saved run's model, settings and TensorBoard logs, and nothing else that its folder holds."""
-    for pattern in (*_MODEL_FILES, *WHOLE_WEIGHTS, DELTA_NAME, "encoder_tokenizer/*", "runs/*/events.out.tfevents.*"):
-        for path in filter(Path.is_file, folder.glob(pattern)):
-            target = destination / path.relative_to(folder)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(path, target)
 
 
 def _check_writable(folder: Path) -> None:

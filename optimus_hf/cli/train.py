@@ -13,7 +13,6 @@ from ..checks import check_integer
 from ..data.collator import all_texts, some_texts
 from ..evaluation.estimates import finite
 from ..models.card import write_card
-from ..models.hub import push
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
 from ..training.last_checkpoint import last_whole_checkpoint
@@ -21,7 +20,7 @@ from ..training.monitor import kept_step
 from ..training.record import training_figures
 from ..training.trainer import VAETrainer
 from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
-from .destinations import check_model_folder, copy_model_files, staged
+from .destinations import check_model_folder, staged
 from .options import flag_of
 from .result import Result
 from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, StreamedFiles, open_model
@@ -117,17 +116,8 @@ def _where_it_changes(path: list[str]) -> list[str]:
 
 
 def _push(trainer: Any, folder: Path) -> None:
-    """Only the model's files go up. `Trainer.push_to_hub` would publish whatever else the folder holds."""
-    arguments = trainer.args
     try:
-        url = push(
-            trainer.hub_model_id,
-            lambda scratch: copy_model_files(folder, scratch),
-            trainer.model.config,
-            commit_message="End of training",
-            token=arguments.hub_token,
-            revision=arguments.hub_revision,
-        )
+        url = trainer._push_saved_model("End of training")
     except OSError as error:
         raise OSError(f"The model is saved in {folder}, but it was not pushed. {error}") from error
     logger.info(f"Pushed {trainer.hub_model_id}: {url}")

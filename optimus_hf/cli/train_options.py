@@ -143,7 +143,7 @@ def training_arguments(
     if not given["output_dir"]:
         raise ValueError("--output-dir is empty. Name a folder to save the model in.")
     defaults = {"logging_steps": 25, "save_total_limit": None if _asks_for_checkpoints(args) else 1, **recipe.training}
-    defaults["hub_strategy"] = "end"  # the other strategies upload the whole output folder
+    defaults["hub_strategy"] = "end"  # checkpoints that the user did not ask for stay here
     if "num_train_epochs" in given:
         defaults.pop("max_steps", None)
     if given.get("beta_schedule") == "learned":

@@ -19,7 +19,7 @@ from ..latent.priors import MixturePrior
 from ..latent.vectors import as_latents, check_latent_shape
 from .card import listed
 from .configuration import TextVAEConfig
-from .hub import push
+from .hub import HubMixin, push
 from .lora import lora_layers, merged_state_dict
 from .momentum import MomentumEncoder
 from .outputs import VAEOutput
@@ -28,7 +28,7 @@ from .sources import check_has_backbones, locate, read_vae_settings, remove_othe
 PRIORS = ("fitted", "standard")
 
 
-class TextVAE(PreTrainedModel, GenerationMixin):
+class TextVAE(HubMixin, PreTrainedModel, GenerationMixin):
     """Base class. A subclass provides `encode`, `forward(latents=...)` and `max_decoder_tokens`."""
 
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.

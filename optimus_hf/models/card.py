@@ -1,21 +1,26 @@
 """A model's card, written from its configuration alone, so that every copy of the model can have one."""
 
 import hashlib
+import html
 import json
 import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import yaml
 from huggingface_hub import ModelCard, ModelCardData
 
+from .local_paths import without_local_paths
+from .sources import is_hub_id
+
 logger = logging.getLogger(__name__)
 
 CARD_NAME = "README.md"
 
+_MARK = "<!-- Saving again rewrites this card, unless its text was edited."
 _DESIGN = (
     *("latent_size", "injection", "pooling", "memory_slots"),
     *("vocab_size", "embedding_size", "hidden_size", "word_dropout", "use_latent", "conditions"),
@@ -37,33 +42,55 @@ _PARTS = re.compile(
 )
 
 
-def write_card(folder: Path, config: Any, source: str, tags: Any = None, earlier: Path | None = None) -> None:
+def write_card(
+    folder: Path,
+    config: Any,
+    source: str,
+    tags: Any = None,
+    earlier: Path | None = None,
+    added: Mapping[str, Any] | None = None,
+) -> None:
     """Write the card of the model that `source`, a path or a Hub id, loads.
 
     It replaces `earlier` (by default the folder's own) and keeps its metadata, unless someone edited its text.
+    `added` is more metadata.
     """
     earlier = earlier or folder / CARD_NAME
     metadata: dict[str, Any] | None = _metadata_if_replaceable(earlier) if earlier.exists() else {}
     if metadata is None:
         logger.warning(f"{source} has a {CARD_NAME} with someone's own text. It is kept, and no model card is written.")
         return
-    ours = _metadata(config)
+    ours = {**(added or {}), **_metadata(config)}
     all_tags = [*listed(metadata.get("tags")), *listed(ours.get("tags")), *listed(tags), "vae", "text-vae"]
     metadata |= ours | {"tags": list(dict.fromkeys(all_tags))}
     data = ModelCardData(**metadata, ignore_metadata_errors=True)
     text = "\n\n".join(_sections(config, source))
-    seal = f"<!-- Saving again rewrites this card, unless its text was edited. {_seal(text)} -->"
+    seal = f"{_MARK} {_seal(text)} -->"
     folder.mkdir(parents=True, exist_ok=True)
     ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}\n\n{seal}\n", ignore_metadata_errors=True).save(folder / CARD_NAME)
 
 
-def is_edited(path: Path) -> bool:
-    return _metadata_if_replaceable(path) is None
+def write_shared_card(folder: Path, config: Any, repo_id: str, tags: Any, on_hub: Path | None, local: Path) -> None:
+    """Write the card of `repo_id`, with the edits that were made to `local`, the card of a saved copy."""
+    if (metadata := _metadata_if_replaceable(local)) is not None:
+        metadata = without_local_paths(metadata)
+        write_card(folder, config, repo_id, [*listed(metadata.pop("tags", None)), *listed(tags)], on_hub, metadata)
+        return
+    # What was written into it about this machine: the folder in the snippet, and any path given for the card.
+    text = local.read_text("utf-8-sig", errors="replace")
+    text = re.sub(r'(?m)^(space = LatentSpace\.from_pretrained\()".*?"', lambda found: f'{found[1]}"{repo_id}"', text)
+    text = re.sub(r"(?m)^(\| \w+ \| |# |- )(.+?)( \|)?$", _row_without_paths, text)
+    (folder / CARD_NAME).write_text(text, encoding="utf-8")
+
+
+def is_model_card(path: Path) -> bool:
+    """Whether `write_card` wrote this file, which may have been edited since."""
+    return path.is_file() and _MARK.encode() in path.read_bytes()
 
 
 def public_name(source: str) -> str:
     """A Hub id, or only the last part of a path."""
-    return source if _is_hub_id(source) else os.path.basename(os.path.abspath(source))
+    return source if is_hub_id(source) else PureWindowsPath(os.path.abspath(source)).name  # splits at / and \
 
 
 def listed(value: Any) -> list[str]:
@@ -72,8 +99,10 @@ def listed(value: Any) -> list[str]:
     return [" ".join(str(each).split()) for each in values if each is not None]
 
 
-def _is_hub_id(source: str) -> bool:
-    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not os.path.exists(source)
+def _row_without_paths(row: re.Match[str]) -> str:
+    value = html.unescape(row[2])
+    public = without_local_paths(value)
+    return row[0] if public == value else f"{row[1]}{public}{row[3] or ''}"
 
 
 def _seal(text: str) -> str:
@@ -102,7 +131,7 @@ def _backbone_names(config: Any) -> dict[str, str]:
 
 def _metadata(config: Any) -> dict[str, Any]:
     metadata = {"library_name": "optimus-hf", **(config.training_run or {}).get("metadata", {})}
-    if on_hub := [name for name in _backbone_names(config).values() if _is_hub_id(name)]:
+    if on_hub := [name for name in _backbone_names(config).values() if is_hub_id(name)]:
         metadata |= {"base_model": on_hub, "base_model_relation": "finetune"}  # else the Hub takes two for a merge
     return metadata
 

@@ -8,6 +8,7 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from ..checks import check_choice, check_flag, check_format, check_integer, check_number, check_positive
+from .hub import HubMixin
 
 FORMAT_VERSION = 3
 MEAN_NORMS = ("none", "batch", "layer")
@@ -19,7 +20,7 @@ _CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
 _RECORDS = ("delta", "training_run", "format_version", "prior_components")
 
 
-class TextVAEConfig(PreTrainedConfig):
+class TextVAEConfig(HubMixin, PreTrainedConfig):
     """The settings common to all architectures.
 
     Args:

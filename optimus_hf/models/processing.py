@@ -10,7 +10,7 @@ from typing import Any
 
 from transformers import BatchEncoding, ProcessorMixin
 
-from .hub import push
+from .hub import HubMixin
 from .sentences import as_sentences, check_lengths
 from .sources import CLASSIFIER_TYPE, locate, read_model_type
 
@@ -21,7 +21,7 @@ MAX_CHARACTERS_PER_TOKEN = 200
 TOKENIZER_OPTIONS = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
 
 
-class TextVAEProcessor(ProcessorMixin):
+class TextVAEProcessor(HubMixin, ProcessorMixin):
     """Base class. A subclass sets `tokenizer` and `max_length`. By default the encoder reads the decoder's tokens."""
 
     max_length: int
@@ -40,11 +40,6 @@ class TextVAEProcessor(ProcessorMixin):
                     raise ValueError(f"{folder} is a classifier, which has no processor. Use AutoTokenizer on it.")
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
         return super().from_pretrained(source, *args, **kwargs)
-
-    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
-        """Upload the processor, and leave the repository's card alone. `options` are as in transformers."""
-        options.pop("max_shard_size", None)
-        return push(repo_id, self.save_pretrained, **options)
 
     @property
     def model_input_names(self) -> list[str]:

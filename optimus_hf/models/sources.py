@@ -1,6 +1,7 @@
 """Finding a model's files in a folder or on the Hub, with a plain message when they are not there."""
 
 import os
+import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -28,6 +29,10 @@ def locate(source: str | os.PathLike[str] | None) -> str:
     if source in SHIPPED and not os.path.isdir(source):
         return str(SHIPPED[os.fspath(source)])
     return os.path.expanduser(source)
+
+
+def is_hub_id(source: str) -> bool:
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", source)) and not os.path.isdir(source)
 
 
 def hub_options_in(options: Mapping[str, Any]) -> dict[str, Any]:

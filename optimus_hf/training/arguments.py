@@ -49,6 +49,8 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
     remove_unused_columns: bool = setting(False, "Drop the columns that the model's forward does not name.")
     logging_nan_inf_filter: bool = setting(False, "Leave losses that are not finite out of the logs.")
 
+    __repr__ = TrainingArguments.__repr__  # the one that dataclass would generate shows hub_token
+
     def __post_init__(self) -> None:
         self._check_objective()
         self._check_values()

@@ -16,6 +16,7 @@ from transformers.utils import cached_file
 from ...checks import check_flag, check_integer
 from ...kernels.tracing import is_transformed
 from ..base import load_strictly
+from ..hub import HubMixin
 from ..sources import CLASSIFIER_TYPE, HUB_OPTIONS, check_keeps_other_kinds, locate, read_settings
 from . import backbones
 from .configuration_classifier import OptimusClassifierConfig
@@ -26,7 +27,7 @@ from .pooling import pooled_features
 _SETTINGS = ("id2label", "label2id", "problem_type", "freeze_encoder", "classifier_dropout")
 
 
-class OptimusForSequenceClassification(PreTrainedModel):
+class OptimusForSequenceClassification(HubMixin, PreTrainedModel):
     """The encoder of an Optimus VAE under dropout and one linear layer: for sentences, pairs and regression.
 
     As in the paper, the layer reads the encoder's pooled feature, and not z. `from_pretrained` builds one from a VAE,
