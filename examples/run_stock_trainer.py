@@ -21,6 +21,8 @@ class ScriptArguments:
 def main() -> None:
     parser = HfArgumentParser((ScriptArguments, TrainingArguments))
     script_args, training_args = parser.parse_args_into_dataclasses()
+    if training_args.push_to_hub or training_args.hub_token:
+        parser.error("The stock Trainer would publish its folder and --hub_token. Call model.push_to_hub afterwards.")
     if any(Path(training_args.output_dir).glob("*")):
         parser.error(f"{training_args.output_dir} is not empty: choose another --output_dir")
 

@@ -85,6 +85,10 @@ def metrics(answers: list[Any], predicted: list[Any], names: list[str]) -> dict[
 
 def run(args: ScriptArguments, training: TrainingArguments) -> None:
     output = Path(training.output_dir)
+    if training.push_to_hub or training.hub_token:
+        raise ValueError(
+            "The stock Trainer would publish its folder and --hub_token. Call model.push_to_hub afterwards."
+        )
     if args.frozen and training.resume_from_checkpoint:
         raise ValueError("--frozen saves no checkpoints. Leave out --resume_from_checkpoint.")
     if args.max_train_rows is not None and args.max_train_rows < 2:

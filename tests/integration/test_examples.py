@@ -47,6 +47,12 @@ def test_run_stock_trainer(run_example, trained, space, tmp_path):
     assert after > before
 
 
+def test_the_stock_trainer_is_given_no_token(run_example, tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        run_example("run_stock_trainer.py", model=tmp_path, train_file="in.txt", target_kl=1, hub_token="hf_secret")
+    assert "model.push_to_hub" in capsys.readouterr().err
+
+
 def test_posterior_means(run_example):
     out = run_example("posterior_means.py", plots=2, points=3, max_steps=4)
     assert {path.name for path in out.iterdir()} == {f"{name}-{n}.png" for name in ("vae", "bn-vae") for n in (2, 4)}

@@ -205,6 +205,7 @@ def test_the_glue_example_refuses_bad_input_before_it_trains(run, tmp_path, caps
         ({"text": [*TEXTS[:-1], "dog " * 600]}, "--use_cpu", "dev.tsv: Sentence 100 of 100"),
         ({"text": [TEXTS[0], "dog " * 600, *TEXTS[2:]]}, "--frozen", "train.tsv: Sentence 2 of 200"),
         ({}, "--max_train_rows=-3", "2 or more"),
+        ({}, "--hub_token=hf_secret", "model.push_to_hub"),
         ({}, "--eval_strategy=epoch", "Leave out --eval_strategy"),
     ):
         train, dev = write(tmp_path, **{"text": TEXTS, "label": TENSES} | columns)
