@@ -11,20 +11,20 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from .checkpoints.loading import load_pretrained
-from .checks import GENERATION_CHECKS, check_choice, check_integer, check_number
-from .latent.interpolation import interpolate
-from .latent.posterior import DiagonalGaussian
-from .latent.seeding import seeded
-from .latent.vectors import as_latents
-from .models.base import TextVAE, check_processor_matches, choose_prior
-from .models.card import write_card
-from .models.forms import cased_like, one_each, with_conditions
-from .models.hub import push
-from .models.recurrent.imputation import BLANK, guessable_words, impute
-from .models.recurrent.modeling_lstm import LstmVAE
-from .models.sentences import as_sentences
-from .models.sources import check_has_backbones, check_keeps_other_kinds
+from ..checkpoints.loading import load_pretrained
+from ..checks import GENERATION_CHECKS, check_choice, check_integer, check_number
+from ..latent.interpolation import interpolate
+from ..latent.posterior import DiagonalGaussian
+from ..latent.seeding import seeded
+from ..latent.vectors import as_latents
+from ..models.base import TextVAE, check_processor_matches, choose_prior
+from ..models.card import write_card
+from ..models.forms import cased_like, one_each, with_conditions
+from ..models.hub import push
+from ..models.recurrent.imputation import BLANK, guessable_words, impute
+from ..models.recurrent.modeling_lstm import LstmVAE
+from ..models.sentences import as_sentences
+from ..models.sources import check_has_backbones, check_keeps_other_kinds
 
 logger = logging.getLogger(__name__)
 
