@@ -56,7 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter should not lose the result
             sys.stdout.reconfigure(errors="backslashreplace")
-        for line in [json.dumps(result.value, allow_nan=False)] if args.json else result.lines:
+        lines = result.on_terminal if result.on_terminal is not None and sys.stdout.isatty() else result.lines
+        for line in [json.dumps(result.value, allow_nan=False)] if args.json else lines:
             print(line)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `optimus-hf sample -n 100 | head`

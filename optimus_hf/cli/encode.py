@@ -7,7 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from .destinations import check_output_file
-from .options import add_condition_option, add_model_options, add_text_options, open_space_and_text
+from .options import (
+    add_condition_option,
+    add_model_options,
+    add_refinement_options,
+    add_text_options,
+    open_space_and_text,
+    refinement_options,
+)
 from .result import Result
 
 logger = logging.getLogger(__name__)
@@ -18,6 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--output", metavar="F.npy", help="save a float32 array, a row for each sentence")
     parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
     add_condition_option(parser)
+    add_refinement_options(parser, "off")
     add_model_options(parser)
 
 
@@ -27,8 +35,9 @@ def run(args: Namespace) -> Result:
         if output.suffix != ".npy":
             raise ValueError(f"--output writes a NumPy file, so its name must end in .npy; got {args.output!r}.")
         check_output_file(output, args.overwrite)
+    options = refinement_options(args)
     space, sentences = open_space_and_text(args)
-    means = space.encode(sentences, condition=args.condition).numpy()
+    means = space.encode(sentences, condition=args.condition, **options).numpy()
     value = means.tolist() if args.json else None
     if output is None:
         return Result(value, (" ".join(map(str, row)) for row in means))

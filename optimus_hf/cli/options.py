@@ -6,12 +6,13 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from ..checkpoints.loading import DTYPES
-from ..checks import GENERATION_CHECKS, check_seed
+from ..checks import GENERATION_CHECKS, check_integer, check_seed
 from ..data.forms import FormTable, read_forms
 from ..data.loading import ReadOptions, Row, read_rows
 from ..models.sentences import as_sentences
 from ..models.sources import DEFAULT_MODEL
 from ..space import LatentSpace
+from ..space.refinement import DEFAULT_BUDGET, MAX_BUDGET
 
 logger = logging.getLogger(__name__)
 
@@ -54,6 +55,23 @@ def decoding_options(args: Namespace) -> dict[str, Any]:
     if args.seed is not None:
         check_seed(args.seed)
     return {**options, "seed": args.seed, "condition": args.condition}
+
+
+def add_refinement_options(parser: ArgumentParser, default: str) -> None:
+    group = parser.add_argument_group("refinement", "Optimises the latent of a sentence that would come back changed.")
+    group.add_argument("--refine", action=BooleanOptionalAction, help=f"default: {default}")
+    budget = f"refine, with at most N gradient steps for a sentence (default: {DEFAULT_BUDGET})"
+    group.add_argument("--refine-steps", type=int, metavar="N", help=budget)
+
+
+def refinement_options(args: Namespace) -> dict[str, Any]:
+    """Empty unless a flag was given, so that each method keeps its own default."""
+    if args.refine_steps is None:
+        return {} if args.refine is None else {"refine": args.refine}
+    if args.refine is False:
+        raise ValueError("--refine-steps asks for refinement, and --no-refine for none. Leave one of them out.")
+    check_integer("--refine-steps", args.refine_steps, 1, MAX_BUDGET)
+    return {"refine": args.refine_steps}
 
 
 def add_file_options(parser: ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 class Result:
     value: Any  # printed with --json
     lines: Iterable[str]  # printed without it
+    on_terminal: Iterable[str] | None = None  # printed in place of `lines` where a person reads them
 
     @classmethod
     def of_sentences(cls, sentences: list[str]) -> "Result":

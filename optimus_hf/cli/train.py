@@ -103,7 +103,8 @@ def run(args: Namespace) -> Result | None:
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None and trainer._runs_on_text:
-        metrics["interpolation"] = _where_it_changes(LatentSpace(model, processor).interpolate(*PATH_ENDS, steps=61))
+        path = LatentSpace(model, processor).interpolate(*PATH_ENDS, steps=61, method="linear")
+        metrics["interpolation"] = _where_it_changes(path)
         lines += [f'From "{PATH_ENDS[0]}" to "{PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import gradio as gr
 
-from .actions import MAX_SAMPLES, MAX_STEPS, MAX_STRENGTH, Actions
+from ..space import PATH_METHODS
+from .actions import MAX_SAMPLES, MAX_STEPS, MAX_STRENGTH, POSITIONS, Actions
 
 _PRESENT = "A girl is singing.\nThe children are playing outside.\nHe opens the door.\nWe like this song."
 _PAST = "A girl was singing.\nThe children were playing outside.\nHe opened the door.\nWe liked this song."
@@ -45,18 +46,25 @@ def _interpolate(actions: Actions) -> None:
     with gr.Row():
         with gr.Column():
             steps = gr.Slider(2, MAX_STEPS, 7, step=1, label="Steps")
+            method = gr.Radio(list(PATH_METHODS), value="gradual", label="Method")
             button = gr.Button("Show the path", variant="primary")
-            position = gr.Slider(0, 1, 0, step=0.01, label="Position", info="Drag it to move from one to the other.")
+            position = gr.Slider(
+                0, 1, 0, step=1 / POSITIONS, label="Position", info="Drag it to move from one to the other."
+            )
             here = _result("At that position")
         path = _result("The path", lines=12)
-    _connect([button.click, a.submit, b.submit], actions.interpolate, [a, b, steps], path)
-    _connect([button.click, position.input], actions.blend, [a, b, position], here, trigger_mode="always_last")
+    _connect([button.click, a.submit, b.submit], actions.interpolate, [a, b, steps, method], path)
+    inputs = [a, b, position, steps, method]
+    _connect([button.click, position.input], actions.blend, inputs, here, trigger_mode="always_last")
 
 
 def _reconstruct(actions: Actions) -> None:
     sentence = gr.Textbox("My neighbour bakes bread every morning.", label="Sentence to reconstruct")
+    refine = gr.Checkbox(False, label="Refine", info="Search for a latent that decodes exactly. It takes seconds.")
     button = gr.Button("Encode, then decode", variant="primary")
-    _connect([button.click, sentence.submit], actions.reconstruct, [sentence], _result("Reconstruction"))
+    written, changes = _result("Reconstruction"), _result("Changed words, in brackets")
+    decoded = _connect([button.click, sentence.submit], actions.reconstruct, [sentence, refine], written)
+    _connect([decoded.success], actions.changes, [sentence, written], changes)
 
 
 def _analogy(actions: Actions) -> None:
@@ -96,7 +104,7 @@ def _result(label: str, lines: int = 1) -> gr.Textbox:
     return gr.Textbox(label=label, lines=lines, max_lines=MAX_STEPS + 4, interactive=False)
 
 
-def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], output: Any, **options: Any) -> None:
+def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], output: Any, **options: Any) -> Any:
     @wraps(action)
     def answer(*values: Any) -> Any:
         try:
@@ -105,4 +113,4 @@ def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], o
             raise gr.Error(html.escape(str(error)), print_exception=False) from None
 
     # With no limit here, a refusal does not wait in line behind the requests that are using the model.
-    gr.on(events, answer, inputs, output, api_name=action.__name__, concurrency_limit=None, **options)
+    return gr.on(events, answer, inputs, output, api_name=action.__name__, concurrency_limit=None, **options)

@@ -4,36 +4,44 @@ import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
+from transformers import GenerationMixin
 
 from ..checkpoints.loading import load_pretrained
-from ..checks import GENERATION_CHECKS, check_choice, check_integer, check_number
-from ..latent.interpolation import interpolate
+from ..checks import GENERATION_CHECKS, check_choice, check_integer, check_number, check_seed
+from ..latent.interpolation import METHODS, interpolate
 from ..latent.posterior import DiagonalGaussian
 from ..latent.seeding import seeded
 from ..latent.vectors import as_latents
 from ..models.base import TextVAE, check_processor_matches, choose_prior
 from ..models.card import write_card
-from ..models.forms import cased_like, one_each, with_conditions
+from ..models.forms import cased_like, folded, one_each, with_conditions
 from ..models.hub import push
 from ..models.recurrent.imputation import BLANK, guessable_words, impute
 from ..models.recurrent.modeling_lstm import LstmVAE
 from ..models.sentences import as_sentences
 from ..models.sources import check_has_backbones, check_keeps_other_kinds
+from .batching import batches
+from .judge import Judge
+from .paths import gradual_path
+from .refinement import budget_of, refine_latents
 
 logger = logging.getLogger(__name__)
 
 Sentences = str | Iterable[str]
 
+PATH_METHODS = ("gradual", *METHODS)
 MAX_STEPS = 10_000
 MAX_SAMPLES = 1_000_000
+_GENERATE_ARGUMENTS = tuple(signature(GenerationMixin.generate).parameters)
 _VARY_STRENGTHS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
-_BATCH_TOKENS_PER_ROW = 24  # batches of longer sentences get fewer rows, so that memory stays level
 
 
 class LatentSpace:
@@ -43,13 +51,16 @@ class LatentSpace:
     and accepted as tensors, NumPy arrays or lists. Methods that write sentences pass their extra keyword arguments to
     `decode`.
 
+    `refine` is True, False, or the most gradient steps to spend on a sentence. With it, a sentence that does not come
+    back from its posterior mean has its latent optimised until it does. One that still does not gets a warning.
+
     A `Seq2SeqCVAE` takes words for sentences, and `condition=` names their form: one name, or one for each word. The
     default is the first of `conditions`. A path or an analogy is written in the form of its last word.
 
     Args:
         model, processor: a text VAE and its processor.
         batch_size: how many sentences go through the model at once.
-        quiet: show no progress bars, and no warnings of unknown words or of sentences cut at the length limit.
+        quiet: show no progress bars, and no notices of unknown words or of cut, changed or repeated sentences.
     """
 
     def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64, *, quiet: bool = False) -> None:
@@ -59,6 +70,7 @@ class LatentSpace:
         self.processor = processor
         self.batch_size = batch_size
         self.quiet = quiet
+        self._kept_judge: Judge | None = None
 
     @classmethod
     def from_pretrained(
@@ -105,10 +117,13 @@ class LatentSpace:
         """The names of a CVAE's forms. Other models have none."""
         return list(getattr(self.model.config, "conditions", ()))
 
-    def encode(self, sentences: Sentences, *, condition: Any = None) -> Tensor:
-        """The posterior means, `[n, latent]`. One string gives `[latent]`."""
-        (means,) = self._encode(self._read(sentences, condition), "mean")
-        return means[0] if isinstance(sentences, str) else means
+    def encode(self, sentences: Sentences, *, refine: bool | int = False, condition: Any = None) -> Tensor:
+        """The posterior means, `[n, latent]`, refined if asked. One string gives `[latent]`."""
+        budget, texts = budget_of(refine), self._read(sentences, condition)
+        (latents,) = self._encode(texts, "mean")
+        if budget:
+            self._refine(texts, latents, budget)
+        return latents[0] if isinstance(sentences, str) else latents
 
     def posterior(self, sentences: Sentences, *, condition: Any = None) -> DiagonalGaussian:
         """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
@@ -122,41 +137,19 @@ class LatentSpace:
         `temperature`, `top_k` or `top_p` turns sampling on. `top_k` is off unless given, and `seed` makes the result
         repeatable. With `num_return_sequences=k`, each latent gives k consecutive strings.
         """
-        latents = as_latents(latents, self.latent_size)
-        forms = self._condition_names(condition, len(latents))
-        if forms and "condition_ids" in generate_kwargs:
-            raise ValueError(f"Name the form with condition=, one of {', '.join(self.conditions)}.")
-        for name, check in GENERATION_CHECKS.items():
-            if (value := generate_kwargs.get(name)) is not None:
-                check(name, value)
-                if name in ("temperature", "top_k", "top_p"):
-                    generate_kwargs.setdefault("do_sample", True)
-        for name in ("temperature", "repetition_penalty"):  # transformers refuses a whole number here
-            if generate_kwargs.get(name) is not None:
-                generate_kwargs[name] = float(generate_kwargs[name])
-        if generate_kwargs.get("do_sample") and self.model.generation_config.top_k is None:
-            generate_kwargs.setdefault("top_k", 0)
-        generate_kwargs["return_dict_in_generate"] = False
-        sentences: list[str] = []
-        unfinished = 0
-        with self._inference(), seeded(seed):
-            for rows in self._batches([1] * len(latents), "Decoding"):
-                if forms:
-                    generate_kwargs["condition_ids"] = [forms[row] for row in rows]
-                ids = self.model.generate(latents=latents[rows], **generate_kwargs)
-                unfinished += int((ids[:, 1:] != self.processor.tokenizer.eos_token_id).all(1).sum())
-                sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
-        if unfinished and not self.quiet:
+        sentences, ended = self._write(latents, seed, condition, **generate_kwargs)
+        if not all(ended) and not self.quiet:
             logger.warning(
-                f"{unfinished:,} of {len(sentences):,} sentences were cut before the model ended them. "
+                f"{ended.count(False):,} of {len(sentences):,} sentences were cut before the model ended them. "
                 "Raise max_new_tokens (--max-new-tokens) to allow longer ones."
             )
         return sentences
 
-    def reconstruct(self, sentences: Sentences, **generate_kwargs: Any) -> list[str]:
-        """Each sentence decoded from its own posterior mean."""
+    def reconstruct(self, sentences: Sentences, *, refine: bool | int = False, **generate_kwargs: Any) -> list[str]:
+        """Each sentence decoded from its own latent, as `encode` gives it."""
+        self._check_decoding(generate_kwargs)
         texts = self._read(sentences, generate_kwargs.get("condition"))
-        written = self._decode_near(texts, self.encode(texts), generate_kwargs)
+        written = self._decode_near(texts, self.encode(texts, refine=refine), generate_kwargs)
         return _cased(written, texts) if self.conditions else written
 
     def score(self, sentences: Sentences, latents: Any, *, condition: Any = None) -> Tensor:
@@ -174,20 +167,38 @@ class LatentSpace:
                 scores[rows] = -self.model(**inputs, latents=latents[rows]).nll.cpu()
         return scores
 
-    def interpolate(self, a: str, b: str, steps: int = 7, method: str = "linear", **generate_kwargs: Any) -> list[str]:
-        """`steps` sentences along the `"linear"` or `"spherical"` path from `a` to `b`, both ends included.
+    def interpolate(
+        self,
+        a: str,
+        b: str,
+        steps: int = 7,
+        method: str = "gradual",
+        *,
+        refine: bool | int | None = None,
+        **generate_kwargs: Any,
+    ) -> list[str]:
+        """`steps` sentences from `a` to `b`, both ends included.
 
-        The ends are reconstructions, so they may differ from `a` and `b`.
+        `"gradual"` decodes many latents near the line, and keeps fluent sentences that differ little from one to the
+        next. Its ends are `a` and `b` themselves, and it is the same on every call; a `seed` gives another path.
+        `"linear"` and `"spherical"` decode evenly spaced points, the ends among them, and refine only if asked.
         """
         check_integer("steps", steps, 2, MAX_STEPS)
+        check_choice("method", method, PATH_METHODS)
+        budget = budget_of(method == "gradual" if refine is None else refine)
         texts = self._read([a, b], generate_kwargs.pop("condition", None))
-        start, end = self.encode(texts)
+        self._check_decoding(generate_kwargs)
+        if method == "gradual":
+            with self._inference():
+                return gradual_path(self, texts, steps, budget, generate_kwargs)
+        start, end = self.encode(texts, refine=budget)
         return self._decode_near(texts, interpolate(start, end, steps, method), generate_kwargs)
 
-    def analogy(self, a: str, b: str, c: str, **generate_kwargs: Any) -> str:
+    def analogy(self, a: str, b: str, c: str, *, refine: bool | int = True, **generate_kwargs: Any) -> str:
         """`a` is to `b` as `c` is to the result, decoded from z(b) − z(a) + z(c)."""
         texts = self._read([a, b, c], generate_kwargs.pop("condition", None))
-        za, zb, zc = self.encode(texts)
+        self._check_decoding(generate_kwargs)
+        za, zb, zc = self.encode(texts, refine=refine)
         return self._decode_near(texts, (zb - za + zc)[None], generate_kwargs)[0]
 
     def sample(
@@ -209,7 +220,14 @@ class LatentSpace:
             return ["\t".join(row) for row in zip(*columns, strict=True)]
 
     def vary(
-        self, sentence: str, n: int = 5, seed: int | None = None, strength: float | None = None, **generate_kwargs: Any
+        self,
+        sentence: str,
+        n: int = 5,
+        seed: int | None = None,
+        strength: float | None = None,
+        *,
+        refine: bool | int = True,
+        **generate_kwargs: Any,
     ) -> list[str]:
         """`n` neighbours of `sentence`.
 
@@ -221,7 +239,8 @@ class LatentSpace:
         if strength is not None:
             check_number("strength", strength, 0, 1)
         (sentence,) = self._read([sentence], generate_kwargs.get("condition"))
-        mean = self.encode([sentence])
+        self._check_decoding(generate_kwargs | {"seed": seed})
+        mean = self.encode([sentence], refine=refine)
         with seeded(seed):
             seen = {sentence.strip(), *self._decode_near([sentence], mean, {})}
             found: list[str] = []
@@ -245,14 +264,24 @@ class LatentSpace:
         latents = self.encode(sources + targets, condition=condition)
         return latents[len(sources) :].mean(0) - latents[: len(sources)].mean(0)
 
-    def edit(self, sentences: Sentences, direction: Any, strength: float = 1.0, **generate_kwargs: Any) -> list[str]:
-        """Each sentence moved by `strength` times `direction`. Strength 0 is `reconstruct`."""
+    def edit(
+        self,
+        sentences: Sentences,
+        direction: Any,
+        strength: float = 1.0,
+        *,
+        refine: bool | int = True,
+        **generate_kwargs: Any,
+    ) -> list[str]:
+        """Each sentence moved by `strength` times `direction`. Strength 0 is `reconstruct` with the same `refine`."""
         check_number("strength", strength)
         texts = self._read(sentences, generate_kwargs.get("condition"))
         direction = as_latents(direction, self.latent_size, "direction")
         if len(direction) not in (1, len(texts)):
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
-        written = self._decode_near(texts, self.encode(texts) + strength * direction.cpu(), generate_kwargs)
+        self._check_decoding(generate_kwargs)
+        latents = self.encode(texts, refine=refine) + strength * direction.cpu()
+        written = self._decode_near(texts, latents, generate_kwargs)
         return _cased(written, texts) if self.conditions else written
 
     def conjugate(self, words: Sentences, source: Any, target: Any, **generate_kwargs: Any) -> list[str]:
@@ -314,6 +343,98 @@ class LatentSpace:
                 logger.warning("This is a language model with no latent: every sentence encodes to zeros.")
         return results
 
+    def _write(
+        self, latents: Any, seed: int | None = None, condition: Any = None, **generate_kwargs: Any
+    ) -> tuple[list[str], list[bool]]:
+        """The sentences, and whether the model ended each."""
+        latents = as_latents(latents, self.latent_size)
+        forms = self._condition_names(condition, len(latents))
+        if forms and "condition_ids" in generate_kwargs:
+            raise ValueError(f"Name the form with condition=, one of {', '.join(self.conditions)}.")
+        for name, check in GENERATION_CHECKS.items():
+            if (value := generate_kwargs.get(name)) is not None:
+                check(name, value)
+                if name in ("temperature", "top_k", "top_p"):
+                    generate_kwargs.setdefault("do_sample", True)
+        for name in ("temperature", "repetition_penalty"):  # transformers refuses a whole number here
+            if generate_kwargs.get(name) is not None:
+                generate_kwargs[name] = float(generate_kwargs[name])
+        if generate_kwargs.get("do_sample") and self.model.generation_config.top_k is None:
+            generate_kwargs.setdefault("top_k", 0)
+        generate_kwargs["return_dict_in_generate"] = False
+        sentences: list[str] = []
+        ended: list[bool] = []
+        with self._inference(), seeded(seed):
+            for rows in self._batches([1] * len(latents), "Decoding"):
+                if forms:
+                    generate_kwargs["condition_ids"] = [forms[row] for row in rows]
+                ids = self.model.generate(latents=latents[rows], **generate_kwargs)
+                ended += (ids[:, 1:] == self.processor.tokenizer.eos_token_id).any(1).tolist()
+                sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
+        return sentences, ended
+
+    def _refine(self, texts: list[str], latents: Tensor, budget: int) -> None:
+        """Refines in place the rows that do not decode to their text. Each different text is refined once."""
+        lost = self._lost(texts, latents, range(len(texts)))
+        if lost and self.model.config.reads_latent:
+            keys = {row: (texts[row], getattr(texts[row], "condition", None)) for row in lost}
+            chosen = {key: row for row, key in keys.items()}
+            rows = list(chosen.values())
+            with self._inference():
+                latents[rows] = refine_latents(
+                    self.model,
+                    self.processor,
+                    [texts[row] for row in rows],
+                    latents[rows],
+                    budget,
+                    self.batch_size,
+                    self.quiet,
+                )
+            latents[lost] = latents[[chosen[keys[row]] for row in lost]]
+            lost = [] if self.quiet else self._lost(texts, latents, lost)
+        if lost and not self.quiet:
+            logger.warning(
+                f"{len(lost):,} of {len(texts):,} sentences still come back changed after refinement, such as "
+                f"{texts[lost[0]][:60]!r}. More than {budget:,} steps (refine=N, --refine-steps N) may help."
+            )
+
+    def _lost(self, texts: list[str], latents: Tensor, rows: Sequence[int]) -> list[int]:
+        """Those of `rows` whose latent does not decode to their text."""
+        lengths, lost = self.processor.count_tokens([texts[row] for row in rows]), []
+        for places in self._batches(lengths, "Checking"):
+            batch = [rows[place] for place in places]
+            forms = [getattr(texts[row], "condition", self.conditions[0]) for row in batch] if self.conditions else None
+            room = min(lengths[places[0]], self.model.max_decoder_tokens)
+            written, _ = self._write(latents[batch], condition=forms, do_sample=False, max_new_tokens=room)
+            wanted = [folded(texts[row]) if self.conditions else texts[row] for row in batch]
+            lost += [row for row, ours, theirs in zip(batch, written, wanted, strict=True) if ours != theirs]
+        return sorted(lost)
+
+    def _check_decoding(self, options: dict[str, Any]) -> None:
+        """Refuses now what `decode` would refuse after a long search."""
+        if options.get("seed") is not None:
+            check_seed(options["seed"])
+        for name, check in GENERATION_CHECKS.items():
+            if options.get(name) is not None:
+                check(name, options[name])
+        if options.get("max_new_tokens") is not None:
+            check_integer("max_new_tokens", options["max_new_tokens"], 1, self.model.max_decoder_tokens)
+        known = {"seed", "condition", *vars(self.model.generation_config), *_GENERATE_ARGUMENTS}
+        if others := {name: value for name, value in options.items() if name not in known}:
+            self._write(torch.zeros(self.latent_size), max_new_tokens=1, **others)  # `generate` names a misspelt one
+
+    def _judge(self) -> Judge | None:
+        """It is loaded for the first gradual path, and kept."""
+        if self._kept_judge is None or not self._kept_judge.suits(self.model):
+            with seeded(0):  # building a model may draw random numbers
+                self._kept_judge = Judge.of(self.model)
+        return self._kept_judge
+
+    def _quietly(self) -> "LatentSpace":
+        space = copy(self)
+        space.quiet = True
+        return space
+
     def _draw(self, n: int, prior: str | None) -> Tensor:
         fitted = self.model.prior if choose_prior(self.model, prior) == "fitted" else None
         return torch.randn(n, self.latent_size) if fitted is None else fitted.sample(n)
@@ -334,16 +455,10 @@ class LatentSpace:
             yield rows, self.processor([texts[row] for row in rows], return_tensors="pt").to(self.model.device)
 
     def _batches(self, lengths: Sequence[int], activity: str) -> Iterator[list[int]]:
-        """Row numbers in batches, longest first. Rows of equal length keep their order."""
-        order = sorted(range(len(lengths)), key=lambda row: -lengths[row])
-        hidden = self.quiet or len(order) <= self.batch_size
-        with tqdm(total=len(order), desc=activity, unit=" sentences", disable=hidden) as bar:
-            start = 0
-            while start < len(order):
-                fitting = self.batch_size * _BATCH_TOKENS_PER_ROW // lengths[order[start]]
-                rows = order[start : start + max(1, min(self.batch_size, fitting))]
+        hidden = self.quiet or len(lengths) <= self.batch_size
+        with tqdm(total=len(lengths), desc=activity, unit=" sentences", disable=hidden) as bar:
+            for rows in batches(lengths, self.batch_size):
                 yield rows
-                start += len(rows)
                 bar.update(len(rows))
 
     @contextmanager

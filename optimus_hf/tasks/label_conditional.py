@@ -157,20 +157,29 @@ class LabelConditional:
             return self.space.decode(latents, **generate_kwargs)
 
     def transfer(
-        self, sentences: Sentences, to: Any, strength: float = 1.0, *, seed: int | None = None, **generate_kwargs: Any
+        self,
+        sentences: Sentences,
+        to: Any,
+        strength: float = 1.0,
+        *,
+        seed: int | None = None,
+        refine: bool | int = True,
+        **generate_kwargs: Any,
     ) -> list[str]:
         """Each sentence rewritten towards the label `to`.
 
         Its latent moves along the line from the mean of its likeliest other label to the mean of `to`. Strength 1 is
         the first of a few growing steps whose sentence, encoded again, is classed as `to`. Other strengths multiply
         that step: more gives the label more often and keeps less of the sentence, and 0 is `space.reconstruct`.
-        The decoder is nudged towards the sentence's own wording, in full from strength 1.
+        The decoder is nudged towards the sentence's own wording, in full from strength 1. `refine` is as in
+        `LatentSpace`.
         """
         check_number("strength", strength, 0, MAX_STRENGTH)
         target, texts = self._learned.number(to), as_sentences(sentences)
         if not strength or not texts:
-            return self.space.reconstruct(texts, seed=seed, **generate_kwargs)
-        latents = self.space.encode(texts)
+            return self.space.reconstruct(texts, seed=seed, refine=refine, **generate_kwargs)
+        self.space._check_decoding(generate_kwargs | {"seed": seed})
+        latents = self.space.encode(texts, refine=refine)
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
         moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions

@@ -1,0 +1,115 @@
+"""Gradual paths: how the search reads and writes with a model."""
+
+import logging
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor, LogitsProcessorList
+
+from ..latent.seeding import seeded
+from .judge import Judge
+from .path_search import PathSearch, by_letters
+from .word_distance import units_of
+
+if TYPE_CHECKING:
+    from .facade import LatentSpace
+
+logger = logging.getLogger(__name__)
+
+_BONUS = 3.0  # in nats, for a token of a neighbour
+_EXTRA_TOKENS = 2  # room beyond the longer end
+_FAINT = 0.3  # the share of its latent under which a sentence is judged, where there is no pretrained decoder
+_STUTTER = 2.5
+_LENGTHS = {"max_new_tokens", "max_length", "min_new_tokens", "min_length", "generation_config"}
+
+
+def gradual_path(space: "LatentSpace", ends: list[str], steps: int, budget: int, options: dict[str, Any]) -> list[str]:
+    """`steps` sentences from one of `ends` to the other. `options` are those of `decode`, for every candidate."""
+    options = {name: value for name, value in options.items() if value is not None}
+    seed = options.pop("seed", 0)
+    _check_options(options)
+    longest = max(space.processor.count_tokens(ends, check=True))
+    start, end = (units_of(text, by_letters(ends)) for text in ends)
+    if steps == 2 or start == end:
+        return _stretched(ends, steps)
+    latents, found = space.encode(ends, refine=budget), ends
+    form = getattr(ends[-1], "condition", space.conditions[0]) if space.conditions else None
+    if space.model.config.reads_latent:
+        reader = _Reader(space._quietly(), space._judge(), form, longest + _EXTRA_TOKENS, options)
+        with seeded(seed):
+            found = PathSearch(reader.write, reader.encode, reader.faults, space.quiet).between(ends, latents, steps)
+        if (cut := len(reader.cut.intersection(found[1:-1]))) and not space.quiet:
+            logger.warning(f"{cut} of the path's sentences were cut. Raise max_new_tokens (--max-new-tokens).")
+    if len(found) < steps and not space.quiet:
+        logger.info(f"The path has {len(found):,} different sentences for its {steps:,} steps, so some repeat.")
+    return _stretched(found, steps)
+
+
+def _check_options(options: dict[str, Any]) -> None:
+    several = options.get("num_return_sequences", getattr(options.get("generation_config"), "num_return_sequences", 1))
+    for name, given in (("num_return_sequences", (several or 1) > 1), ("streamer", "streamer" in options)):
+        if given:
+            raise ValueError(
+                f"A gradual path chooses each sentence among many, so it takes no {name}. "
+                'Leave it out, or use method="linear".'
+            )
+
+
+def _stretched(sentences: list[str], steps: int) -> list[str]:
+    """`steps` strings, in which each of `sentences` repeats about as often as any other."""
+    return [str(sentences[(2 * step + 1) * len(sentences) // (2 * steps)]) for step in range(steps)]
+
+
+class _FavourTokens(LogitsProcessor):
+    """Adds `_BONUS` to the logit of each of a row's `tokens`, in whatever order, until that token is written."""
+
+    def __init__(self, tokens: Tensor) -> None:
+        self.tokens = tokens
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        tokens = self.tokens.repeat_interleave(len(scores) // len(self.tokens), 0)  # a row's beams are consecutive
+        return scores + torch.zeros_like(scores).scatter_(1, tokens, _BONUS).scatter_(1, input_ids[:, 1:], 0.0)
+
+
+@dataclass
+class _Reader:
+    """The model as the search uses it. A CVAE reads and writes every candidate in one `form`."""
+
+    space: "LatentSpace"
+    judge: Judge | None
+    form: str | None
+    room: int
+    options: dict[str, Any]
+    cut: set[str] = field(default_factory=set)  # sentences that the caller's own length limit cut
+
+    def write(self, latents: Tensor, neighbours: list[tuple[str, str]]) -> list[str]:
+        """An empty string stands for a sentence that outran `room`, or that the model could not read again."""
+        space, processor, options = self.space, self.space.processor, dict(self.options)
+        if not (own_length := bool(options.keys() & _LENGTHS)):
+            options["max_new_tokens"] = min(self.room, space.model.max_decoder_tokens)
+        written = []
+        for rows in space._batches([1] * len(latents), "Decoding"):
+            batch = processor([text for row in rows for text in neighbours[row]], return_tensors="pt")
+            tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
+            favour = _FavourTokens(tokens[:, 1:].reshape(len(rows), -1).to(space.model.device))
+            options["logits_processor"] = LogitsProcessorList([favour, *self.options.get("logits_processor", ())])
+            for text, ended in zip(*space._write(latents[rows], condition=self.form, **options), strict=True):
+                if not ended:
+                    self.cut.add(text)
+                readable = bool(text) and processor.count_tokens(text)[0] <= processor.max_length
+                written.append(text if readable and (ended or own_length) else "")
+        return written
+
+    def encode(self, texts: list[str]) -> Tensor:
+        return self.space.encode(texts, condition=self.form)
+
+    def faults(self, texts: list[str]) -> Tensor:
+        """A language model likes a stutter, so words that repeat count against a sentence."""
+        repeats = torch.tensor([1 - len(set(words)) / len(words) for words in map(units_of, texts)])
+        space = self.space
+        if self.judge is not None:
+            return self.judge.faults(space.processor.tokenizer, texts) + _STUTTER * repeats
+        tokens = torch.tensor([len(ids) - 1 for ids in space.processor(texts, padding=False)["input_ids"]])
+        return -space.score(texts, _FAINT * self.encode(texts), condition=self.form) / tokens + _STUTTER * repeats
