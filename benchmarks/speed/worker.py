@@ -56,7 +56,7 @@ def our_job(space: LatentSpace, task: dict[str, Any]) -> Callable[[], object]:
     return {
         "encode": lambda: space.encode(sentences),
         "decode": lambda: space.decode(torch.randn(task["latents"], space.latent_size), **length),
-        "interpolate": lambda: space.interpolate(*sentences, task["steps"], **length),
+        "interpolate": lambda: space.interpolate(*sentences, task["steps"], "linear", **length),
         # The likelihood step of evaluate_vae, which as a whole needs the evaluate package for BLEU.
         "likelihood": lambda: estimate_likelihoods(
             space, sentences, space.posterior(sentences), task["samples"], generator

@@ -43,7 +43,7 @@ def main() -> None:
     space = LatentSpace.from_pretrained(args.model)
     added = {"repeated": [text for text in texts for _ in range(args.neighbours)]}
     for strength in (*args.strengths, None):
-        varied = [space.vary(text, args.neighbours, seed, strength) for seed, text in enumerate(texts)]
+        varied = [space.vary(text, args.neighbours, seed, strength, refine=False) for seed, text in enumerate(texts)]
         added[f"vary_{strength or 'default'}"] = [
             new or text for text, row in zip(texts, varied, strict=True) for new in row
         ]

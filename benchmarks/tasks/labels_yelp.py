@@ -108,7 +108,7 @@ def measure_transfer(model: LabelConditional, rows: dict, references: list[list[
         written = [""] * len(asked)
         for label in OPPOSITE:
             chosen = [row for row, each in enumerate(asked) if each == label]
-            rewritten = model.transfer([rows["text"][row] for row in chosen], label, strength)
+            rewritten = model.transfer([rows["text"][row] for row in chosen], label, strength, refine=False)
             for row, text in zip(chosen, rewritten, strict=True):
                 written[row] = text
         yield f"strength {strength:g}", figures(written)

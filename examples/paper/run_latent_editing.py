@@ -32,8 +32,8 @@ class LatentEditing(Experiment):
 
 
 def measure(args: LatentEditing, space: LatentSpace, held_out: list[str]) -> dict[str, Any]:
-    paths = [{"ends": ends, "path": space.interpolate(*ends)} for ends in PATHS]
-    analogies = [{"given": given, "answer": space.analogy(*given)} for given in ANALOGIES]
+    paths = [{"ends": ends, "path": space.interpolate(*ends, method="linear")} for ends in PATHS]
+    analogies = [{"given": given, "answer": space.analogy(*given, refine=False)} for given in ANALOGIES]
     for each in paths:
         print("{} -> {}".format(*each["ends"]), *each["path"], sep="\n  ")
     for each in analogies:

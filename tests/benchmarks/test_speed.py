@@ -28,7 +28,7 @@ def test_the_baseline_encodes_scores_and_decodes_as_the_package_does(pair):
     torch.testing.assert_close(baseline.encode(SENTENCES), latents, atol=1e-4, rtol=0)
     nll = baseline.nll(batch["input_ids"], batch["labels"], latents)
     torch.testing.assert_close(nll, -space.score(SENTENCES, latents), atol=1e-3, rtol=0)
-    ours = space.interpolate(*SENTENCES[:2], 5, min_new_tokens=6, max_new_tokens=6)
+    ours = space.interpolate(*SENTENCES[:2], 5, "linear", min_new_tokens=6, max_new_tokens=6)
     assert baseline.interpolate(*SENTENCES[:2], 5, 6) == ours
 
 
