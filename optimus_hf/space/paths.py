@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_BONUS = 3.0  # in nats, for a token of a neighbour
 _EXTRA_TOKENS = 2  # room beyond the longer end
 _FAINT = 0.3  # the share of its latent under which a sentence is judged, where there is no pretrained decoder
 _STUTTER = 2.5
@@ -63,14 +62,14 @@ def _stretched(sentences: list[str], steps: int) -> list[str]:
 
 
 class _FavourTokens(LogitsProcessor):
-    """Adds `_BONUS` to the logit of each of a row's `tokens`, in whatever order, until that token is written."""
+    """Adds `bonus` to the logit of each of a row's `tokens`, in whatever order, until that token is written."""
 
-    def __init__(self, tokens: Tensor) -> None:
-        self.tokens = tokens
+    def __init__(self, tokens: Tensor, bonus: float) -> None:
+        self.tokens, self.bonus = tokens, bonus
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         tokens = self.tokens.repeat_interleave(len(scores) // len(self.tokens), 0)  # a row's beams are consecutive
-        return scores + torch.zeros_like(scores).scatter_(1, tokens, _BONUS).scatter_(1, input_ids[:, 1:], 0.0)
+        return scores + torch.zeros_like(scores).scatter_(1, tokens, self.bonus).scatter_(1, input_ids[:, 1:], 0.0)
 
 
 @dataclass
@@ -84,7 +83,7 @@ class _Reader:
     options: dict[str, Any]
     cut: set[str] = field(default_factory=set)  # sentences that the caller's own length limit cut
 
-    def write(self, latents: Tensor, neighbours: list[tuple[str, str]]) -> list[str]:
+    def write(self, latents: Tensor, neighbours: list[tuple[str, str]], bonus: float) -> list[str]:
         """An empty string stands for a sentence that outran `room`, or that the model could not read again."""
         space, processor, options = self.space, self.space.processor, dict(self.options)
         if not (own_length := bool(options.keys() & _LENGTHS)):
@@ -93,7 +92,7 @@ class _Reader:
         for rows in space._batches([1] * len(latents), "Decoding"):
             batch = processor([text for row in rows for text in neighbours[row]], return_tensors="pt")
             tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
-            favour = _FavourTokens(tokens[:, 1:].reshape(len(rows), -1).to(space.model.device))
+            favour = _FavourTokens(tokens[:, 1:].reshape(len(rows), -1).to(space.model.device), bonus)
             options["logits_processor"] = LogitsProcessorList([favour, *self.options.get("logits_processor", ())])
             for text, ended in zip(*space._write(latents[rows], condition=self.form, **options), strict=True):
                 if not ended:
