@@ -48,8 +48,16 @@ def names_the_text(cells: Sequence[str], options: ReadOptions) -> bool:
     return bool(_matches(cells, [options.text_column] if options.text_column else TEXT_NAMES))
 
 
-def names_the_labels(cells: Sequence[str], options: ReadOptions) -> bool:
-    return bool(_matches(cells, [options.label_column] if options.label_column else LABEL_NAMES))
+def heads_a_table(rows: Sequence[Sequence[str]], index: int, options: ReadOptions) -> bool:
+    """Whether a row that has the text column's name is a header under a title, and not data such as "text,See you."."""
+    names = rows[index]
+    if _matches(names, [options.label_column] if options.label_column else LABEL_NAMES):
+        return True
+    column = _matches(names, [options.text_column] if options.text_column else TEXT_NAMES)[0]
+    below = [row[column] for row in rows[index + 1 :] if len(row) > column and row[column].strip()]
+    recurs = any(cell in below for row in rows[:index] for cell in row[column : column + 1])
+    is_data = recurs or any(is_sentence(name) or _NUMBER.fullmatch(name.strip()) for name in names)
+    return not is_data and (are_phrases(below) or are_phrases(["".join(row) for row in rows[:index]]))
 
 
 def no_text_column(names: Sequence[str], options: ReadOptions) -> ValueError:

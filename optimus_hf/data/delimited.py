@@ -1,87 +1,86 @@
 """The lines of a CSV or TSV file -> a grid of cells."""
 
 import csv
+import importlib.util
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 from typing import Any
 
-from .columns import is_sentence, names_the_text
+from .columns import headerless_columns, is_sentence
 from .rows import MAX_RECORD, ReadOptions
 from .tables import TITLE_ROWS, Cells, find_header
 
 logger = logging.getLogger(__name__)
 
+# The parser's limit on a cell's size belongs to its module, so ours is set in an instance that nobody else uses.
+_spec: Any = importlib.util.find_spec("_csv")
+_spec.loader.exec_module(_parser := importlib.util.module_from_spec(_spec))
+_parser.field_size_limit(8 * MAX_RECORD)
+
 _DELIMITERS = ",;\t|"
+_ONE_COLUMN = "\x1f"  # a delimiter that splits no text
 # A spreadsheet quotes a whole cell, and doubles the quotes inside it.
 _QUOTED_CELL = re.compile(r'(?<![^\t\n]) *+"(?:[^"\t]|"")*+" *+(?![^\t\n])')
+_ESCAPED = re.compile(r'(^|[,;\t|])("[^",;]*+([,;]|"")([^"]|"")*+"|"\w+")([,;\t|]|$)')  # as only a program quotes
 
 
 def read_cells(
     lines: Iterator[str], head: Sequence[str], likeliest: str, options: ReadOptions, name: str
 ) -> Iterator[Cells]:
     """`head` is the first lines with content. The delimiter is the one that sets the text column's name apart."""
-    first = 1
-    if found := _named_header(head, likeliest + _DELIMITERS, options):
-        header, delimiter = head[found[0]], found[1]
-        for title in takewhile(header.__ne__, lines):  # a title's quotes follow no rule
-            yield first, [title.strip(_DELIMITERS + " ")]
-            first += 1
-        lines = chain([header], lines)
-        if delimiter == "," and "," not in header and _commas_are_text(head[found[0] + 1 :]):
-            delimiter = ";"  # where that is the separator, a spreadsheet puts no quotes around a comma
-    else:
-        delimiter = _sniffed(head, likeliest)
-    yield from _read_tsv(lines, first, name) if delimiter == "\t" else _parse(lines, first, delimiter, True, name)
+    found, first = _named_header(head, likeliest + _DELIMITERS, options), 1
+    start, delimiter = found or (0, _sniffed(head, likeliest))
+    for title in takewhile(head[start].__ne__, lines):  # a title's quotes follow no rule
+        yield first, [title.strip(_DELIMITERS + " ")]
+        first += 1
+    if delimiter != "\t" and _is_one_column(head[start:], delimiter, bool(found), first):
+        delimiter = _ONE_COLUMN
+    trusted = delimiter != _ONE_COLUMN and any(map(_ESCAPED.search, head[start:]))
+    lines, warned = chain([head[start]], lines), False
+    for line, run, quoted in _runs(lines, first, name) if delimiter == "\t" else [(first, lines, True)]:
+        for first, last, cells in _parse(run, line, delimiter, quoted):
+            if last > first and not (options.documents and len(cells) == 1):
+                joined = f"lines {first:,} to {last:,} are in one pair of quotes"
+                if _holds_rows(cells, delimiter, trusted, joined) and not warned:
+                    warned = True
+                    logger.warning(f"{name}: {joined}, so they are one row.")
+            yield first, cells
 
 
-def is_csv(head: Sequence[str], options: ReadOptions) -> bool:
+def split_cells(line: str, delimiter: str) -> list[str]:
+    return next(_parser.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+
+
+def is_csv(head: Sequence[str], options: ReadOptions, name: str) -> bool:
     """Whether these lines, from a file whose name does not say, are a header and its rows."""
-    if found := _named_header(head, _DELIMITERS, options):
-        start, delimiter = found
-    elif names := re.fullmatch(r"\w+([,;])\w[\w,;]*", head[0].strip()):
-        return len(head) > 1 and all(names[1] in line for line in head)
-    else:
+    found = _named_header(head, _DELIMITERS, options)
+    start, delimiter = found or (0, _sniffed(head, ","))
+    names, *rows = (split_cells(line, delimiter) for line in head[start:])
+    fitting, terse = sum(len(row) == len(names) for row in rows), start == 0 and not re.search(r"\S \S", head[0])
+    if len(names) == 1 or (found and any(map(is_sentence, names))):
         return False
-    header, rows = head[start], head[start + 1 :]
-    cells = [cell.strip() for cell in header.split(delimiter)]
-    if len(cells) == 1 or any(map(is_sentence, cells)):
-        return False
-    fitting = sum(_width(row, delimiter) == len(cells) for row in rows)
-    return (start == 0 and " " not in header.strip()) or 2 * fitting > len(rows)
-
-
-def looks_like_csv(head: Sequence[str]) -> bool:
-    """Whether every line has the same number of cells, and the first has no space after its separators."""
-    return len(head) > 1 and any(
-        f"{delimiter} " not in head[0]
-        and (width := _width(head[0], delimiter)) > 1
-        and all(_width(line, delimiter) == width for line in head[:TITLE_ROWS])
-        for delimiter in ",;"
-    )
-
-
-def _width(line: str, delimiter: str) -> int:
-    return re.sub(r'"[^"]*"', "", line).count(delimiter) + 1
+    if found:
+        return terse or 2 * fitting > len(rows)
+    if rows and terse and all(map(str.isidentifier, head[0].strip().split(delimiter))) and min(map(len, rows)) > 1:
+        return True
+    if 0 < fitting == len(rows) and f"{delimiter} " not in head[0]:
+        logger.warning(
+            f"{name}: each line is read as a sentence, {head[0][:60]!r} too. If it is a table, name it .csv."
+        )
+    return False
 
 
 def _named_header(head: Sequence[str], delimiters: str, options: ReadOptions) -> tuple[int, str] | None:
-    found = []
-    for delimiter in dict.fromkeys(delimiters):
-        rows = [[cell.strip().strip('"') for cell in line.split(delimiter)] for line in head[:TITLE_ROWS]]
-        if any(names_the_text(cells, options) for cells in rows) and (index := find_header(rows, options)) is not None:
-            found.append((index, delimiter))
-    if not found:
-        return None
-    top = min(index for index, _ in found)  # a title such as "Sentences" yields to a header just under it
-    wide = [(index, delimiter) for index, delimiter in found if index <= top + 1 and delimiter in head[index]]
-    return min(wide or found, key=lambda pair: pair[0])
-
-
-def _commas_are_text(rows: Sequence[str]) -> bool:
-    bare = [row for row in rows if _width(row, ",") > 1]
-    return bool(bare) and not any(re.search(r"\D,\S|,\s*\w*\s*$", row) for row in bare)
+    found = [
+        (index, delimiter)
+        for delimiter in dict.fromkeys(delimiters)
+        if (index := find_header([split_cells(line, delimiter) for line in head[: 2 * TITLE_ROWS]], options))
+        is not None
+    ]
+    # A title such as "Sentences" yields to a header just under it.
+    return min(found, key=lambda pair: pair[0] - 1.5 * (pair[1] in head[pair[0]]), default=None)
 
 
 def _sniffed(head: Sequence[str], likeliest: str) -> str:
@@ -92,43 +91,55 @@ def _sniffed(head: Sequence[str], likeliest: str) -> str:
         return likeliest
 
 
-def _read_tsv(lines: Iterator[str], first: int, name: str) -> Iterator[Cells]:
-    """Most TSV files have no quoting, and a quote in them is text. Those from spreadsheets have none out of place."""
-    quoted, unquoted_any, joined_any = True, False, False
-    for window in _windows(lines):
-        text = "\n".join(window)
-        if quoted and '"' in text:
-            cells = _QUOTED_CELL.findall(text)
-            quoted = sum(cell.count('"') for cell in cells) == text.count('"')
-            if not quoted and (unquoted_any or any('""' in cell.strip()[1:-1] for cell in cells)):
-                logger.warning(
-                    f"{name}: some cells are quoted as by a spreadsheet, but other quotes are out of place, so from "
-                    f"line {first:,} on every quote is kept as text. If that is wrong, save it as CSV."
-                )
-            if quoted and not joined_any and (cell := next((cell for cell in cells if "\n" in cell), None)):
-                joined_any, line = True, first + text.count("\n", 0, text.index(cell))
-                last = line + cell.count("\n")
-                logger.warning(f"{name}: lines {line:,} to {last:,} are in one pair of quotes, so they are one row.")
-            unquoted_any = True
-        yield from _parse(window, first, "\t", quoted, name)
-        first += len(window)
+def _is_one_column(lines: Sequence[str], delimiter: str, has_header: bool, first: int) -> bool:
+    """Whether the delimiters are the sentences' own punctuation, which a space follows."""
+    mark = re.escape(delimiter)
+    split = [re.sub(r'"[^"]*"', "x", line).rstrip() for line in lines if len(split_cells(line, delimiter)) > 1]
+    tight = sum(bool(re.search(rf"(?<!\d){mark}\S|{mark}([^\s\d]|$)", line)) for line in split)
+    if has_header:
+        labelled = tight or any(re.search(rf"{mark}\s*\w*$", line) for line in split)
+        return bool(split) and delimiter not in lines[0] and not labelled
+    if not split or 2 * tight > len(split):
+        return False
+    if 5 * len(split) <= 4 * len(lines):
+        return True
+    text, label, _ = headerless_columns(rows := [split_cells(line, delimiter) for line in lines]) or (0, None, None)
+    if label is not None and all(
+        not row[label][:1].isalpha() or (row[label].islower() and not row[text][:1].islower())
+        for row in rows
+        if row[1:]
+    ):
+        return False
+    raise ValueError(
+        f"line {first:,} ({lines[0][:60]!r}) may be one sentence or several cells. Add a header that calls the "
+        "sentences 'text' or, if it has one, name their column with --text-column."
+    )
 
 
-def _windows(lines: Iterator[str]) -> Iterator[list[str]]:
-    """Runs of lines that are long enough to judge their quoting by, and do not end inside a quoted cell."""
-    window, size, quotes = [], 0, 0
-    for line in lines:
-        window.append(line)
-        size += len(line) + 1
-        quotes += line.count('"')
-        if size > MAX_RECORD * (1 + quotes % 2):
-            yield window
-            window, size, quotes = [], 0, 0
-    yield window
+def _runs(lines: Iterator[str], first: int, name: str) -> Iterator[tuple[int, Iterable[str], bool]]:
+    """A megabyte of a TSV at a time, and whether it is quoted. Most are not, and a quote in them is text."""
+    run, size, quotes, quoted, unquoted_any = [], 0, 0, True, False
+    for line in chain(lines, [None]):
+        if line is not None:
+            run.append(line)
+            size, quotes = size + len(line) + 1, quotes + line.count('"')
+        if line is None or size > MAX_RECORD * (1 + quotes % 2):  # not inside a quoted cell
+            if quoted and quotes:
+                cells = _QUOTED_CELL.findall("\n".join(run))
+                quoted = "".join(cells).count('"') == quotes
+                if not quoted and (unquoted_any or any('""' in cell.strip()[1:-1] for cell in cells)):
+                    logger.warning(
+                        f"{name}: some cells are quoted as by a spreadsheet, but other quotes are out of place, so "
+                        f"from line {first:,} on every quote is kept as text. If that is wrong, save it as CSV."
+                    )
+                unquoted_any = True
+            yield first, run, quoted
+            first, run, size, quotes = first + len(run), [], 0, 0
 
 
-def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool, name: str) -> Iterator[Cells]:
-    line, size, warned = first, 0, delimiter == "\t"
+def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
+    """Each row's first line, last line and cells."""
+    line, size = first, 0
     closing = re.compile(rf'(?<!")((?:"")*+") +(?={re.escape(delimiter)})')
 
     def limited() -> Iterator[str]:
@@ -136,27 +147,29 @@ def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool, name:
         for text in lines:
             size += len(text) + 1
             if size > MAX_RECORD + 1:
-                raise csv.Error("it is longer than the limit of 1 MB for one record")
+                raise _parser.Error("it is longer than the limit of 1 MB for one record")
             # The parser allows no space after a closing quote.
             yield (closing.sub(r"\1", text) if quoted and '" ' in text else text).rstrip(" ") + "\n"
 
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(limited(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
+    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    reader = _parser.reader(limited(), delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
-            last = first + reader.line_num - 1
-            if not warned and last > line and _holds_rows(cells, delimiter):
-                warned = True
-                logger.warning(f"{name}: lines {line:,} to {last:,} are in one pair of quotes, so they are one row.")
-            yield line, cells
+            yield line, first + reader.line_num - 1, cells
             line, size = first + reader.line_num, 0
-    except csv.Error as error:
+    except _parser.Error as error:
         raise ValueError(
             f"the row on line {line:,} is broken ({error}). Close its quotes, and double any quote inside them."
         ) from None
 
 
-def _holds_rows(cells: list[str], delimiter: str) -> bool:
-    """Whether each line of the record would pass for a row, as when a stray quote joins them."""
-    return len(cells) > 1 and all(line.count(delimiter) >= len(cells) - 1 for line in delimiter.join(cells).split("\n"))
+def _holds_rows(cells: list[str], delimiter: str, trusted: bool, joined: str) -> bool:
+    """Whether each line of a row could be a row. If nothing shows that a program quoted the file, that is refused."""
+    lines, needed = delimiter.join(cells).strip().split("\n"), len(cells) - 1
+    plainly = all(line and '"' not in line and line.replace(", ", "").count(delimiter) >= needed for line in lines)
+    if plainly and len(lines) > 1 and not trusted:
+        raise ValueError(
+            f"{joined}, yet each could be a row. If they are rows, remove the quotes. If they are one text, put it on "
+            "one line, or save the table as JSON Lines or xlsx."
+        )
+    return delimiter == "\t" or all(line.count(delimiter) >= needed for line in lines)

@@ -8,23 +8,20 @@ from itertools import chain, groupby, islice
 from typing import IO
 
 from .columns import names_the_text
-from .delimited import is_csv, looks_like_csv, read_cells
+from .delimited import is_csv, read_cells
 from .hub_datasets import dataset_records
 from .json_files import json_document_records, json_lines_records
-from .lines import STDIN, open_bytes, read_text, split_lines
+from .lines import GZIP, STDIN, open_bytes, read_blocks, read_text, split_lines
 from .parquet import parquet_records
-from .rows import FENCE, MAX_RECORD, ReadOptions, Record
+from .rows import FENCE, MAX_RECORD, Part, ReadOptions, Record
 from .shards import Shard, extension_of
 from .tables import table_records
 from .workbooks import MAX_WORKBOOK, sheet_records
 
 logger = logging.getLogger(__name__)
 
-Part = tuple[str, str, Iterator[Record]]  # its name, "line" or "row", and its records
-
-_BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_OBJECTS = re.compile(r'\[\s*\{\s*"')
-_JSON_START = re.compile(r'\{\s*"[^"\n]*"\s*:|\[\s*"(?:[^"\\\n]|\\.)*+"\s*(,\s*"|\]\s*$)')
+_BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+_JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"(?:[^"\\\n]|\\.)*+"\s*(,\s*"|\]\s*$))')
 
 
 def open_parts(shard: Shard, options: ReadOptions) -> Iterator[Part]:
@@ -34,13 +31,13 @@ def open_parts(shard: Shard, options: ReadOptions) -> Iterator[Part]:
         yield name, "row", dataset_records(shard.dataset, shard.index, options, name)
         return
     with open_bytes(shard.path) as stream:
-        start = stream.peek(8)
+        blocks = chain([start := next(rest := read_blocks(stream))], rest)
         if extension in (".parquet", ".pq") or start.startswith(b"PAR1\x15"):
-            yield name, "row", parquet_records(_seekable(stream), options, name)
+            yield name, "row", parquet_records(_seekable(stream, blocks), options, name)
         elif extension in (".xlsx", ".xlsm") or start.startswith(b"PK\x03\x04"):
-            yield from ((sheet, "row", records) for sheet, records in sheet_records(_seekable(stream), options, name))
+            yield from sheet_records(_seekable(stream, blocks), options, name)
         else:
-            yield _of_text(read_text(stream, options.encoding, name), shard, options)
+            yield _of_text(read_text(blocks, options.encoding, name), shard, options)
 
 
 def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
@@ -61,10 +58,8 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
         raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
     if head and names_the_text(head[:1], options):
         logger.warning(f"{name}: {head[0].strip()!r} is read as a sentence. If it is a header, name the file .csv.")
-    elif looks_like_csv(head):
-        logger.warning(
-            f"{name}: each line is read as a sentence, {head[0][:60]!r} too. If it is a table, name it .csv."
-        )
+    elif _JSON_START.match(first):
+        logger.warning(f"{name}: each line is read as a sentence. If it is JSON, name it .json or .jsonl.")
     logger.debug(f"{name}: plain text, with one row a line.")
     records = (
         (number, "" if "```" in line and FENCE.fullmatch(line) else line, None, None)
@@ -85,26 +80,30 @@ def _paragraphs(lines: Iterator[Record]) -> Iterator[Record]:
 
 
 def _kind(head: list[str], shard: Shard, options: ReadOptions) -> str:
-    """By the extension, or else the content: spreadsheets export tables as .txt, and so does the original Optimus."""
+    """By the extension. A .txt may be a table too: spreadsheets export them so, and so does the original Optimus."""
     extension, start = extension_of(shard.path), "\n".join(head).lstrip()
     kind = _BY_EXTENSION.get(extension)
+    if kind is None and _JSON_START.match(start):
+        kind = "text" if extension in (".txt", ".text") else "json"
+    if kind == "json" and len(head) > 1 and start.startswith("{") and head[0].rstrip().endswith("}"):
+        return "jsonl"
     if kind is not None:
-        return "json" if kind == "jsonl" and _OBJECTS.match(start) else kind
-    if extension == ".json" or _OBJECTS.match(start) or _JSON_START.match(start):
-        return "jsonl" if len(head) > 1 and start.startswith("{") and head[0].rstrip().endswith("}") else "json"
+        return "json" if kind == "jsonl" and re.match(r"\[\s*\{", start) else kind
     if 2 * sum("\t" in line.strip() for line in head) > len(head):
         return "tsv"
     lone_header = (shard.path == STDIN or options.text_column) and names_the_text([head[0].strip(' "')], options)
-    return "csv" if lone_header or is_csv(head, options) else "text"
+    return "csv" if lone_header or is_csv(head, options, str(shard)) else "text"
 
 
-def _seekable(stream: io.BufferedReader) -> IO[bytes]:
+def _seekable(stream: IO[bytes], blocks: Iterator[bytes]) -> IO[bytes]:
     """Parquet and xlsx have their index at the end."""
     if stream.seekable():
-        return stream
-    content = stream.read(MAX_WORKBOOK + 1)
-    if len(content) > MAX_WORKBOOK:
-        raise ValueError(
-            f"piped or gzipped Parquet and xlsx are limited to {MAX_WORKBOOK // 10**6} MB. Pass the file itself."
-        )
-    return io.BytesIO(content)
+        place, _ = stream.tell(), stream.seek(0)
+        if stream.read(2) != GZIP:
+            return stream
+        stream.seek(place)
+    content = io.BytesIO()
+    for block in blocks:
+        if content.tell() + content.write(block) > MAX_WORKBOOK:
+            raise ValueError(f"piped or gzipped, it is limited to {MAX_WORKBOOK // 10**6} MB. Pass the file itself.")
+    return content

@@ -1,6 +1,5 @@
 """Users' tables of word forms: one word a row, one form a column."""
 
-import csv
 import logging
 import os
 import re
@@ -9,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ..models.forms import TENSES, check_conditions, folded
-from .lines import open_bytes, read_text, split_lines
+from .delimited import split_cells
+from .lines import open_bytes, read_blocks, read_text, split_lines
 from .rows import FENCE
 from .shards import file_shard
 
@@ -40,7 +40,7 @@ def read_forms(
     shard = file_shard(path)
     try:
         with open_bytes(shard.path) as stream:
-            lines = list(split_lines(read_text(stream, encoding, str(shard))))
+            lines = list(split_lines(read_text(read_blocks(stream), encoding, str(shard))))
         names = check_conditions(TENSES if conditions is None else conditions)
         records = _below_title(list(_records(lines)), names)
         if records and not _lists(records[0][1], names) and _is_header(*records[0], header):
@@ -64,11 +64,7 @@ def _records(lines: list[str]) -> Iterator[Record]:
         (mark for mark in "\t;," if 2 * sum(mark in text.strip() for _, text in filled) > len(filled)), " "
     )
     for number, line in filled:
-        tidy = " ".join(line.split()) if delimiter == " " else line
-        try:
-            cells = next(csv.reader([tidy], delimiter=delimiter, skipinitialspace=True), [])
-        except csv.Error as error:
-            raise ValueError(f"line {number:,} is broken ({error}).") from None
+        cells = split_cells(" ".join(line.split()) if delimiter == " " else line, delimiter)
         cells = [folded(" ".join(cell.replace("\ufeff", "").split())) for cell in cells]
         while cells and not cells[-1]:
             cells.pop()

@@ -5,7 +5,9 @@ from typing import Any
 
 from .columns import choose_columns, listed
 from .rows import ReadOptions, Record
-from .values import record_of
+from .values import batch_records
+
+_MISSING = ["", "NA", "N/A", "NaN", "nan", "None", "null", "NULL"]  # in a column that is declared not to be text
 
 
 def open_dataset(name: str, options: ReadOptions) -> tuple[str, Any]:
@@ -14,6 +16,8 @@ def open_dataset(name: str, options: ReadOptions) -> tuple[str, Any]:
 
     try:
         splits = datasets.load_dataset(name, options.dataset_config, streaming=True)
+        if (info := next(iter(splits.values())).info).builder_name == "csv":
+            splits = datasets.load_dataset(name, options.dataset_config, streaming=True, **_as_written(info.features))
     except ValueError as error:
         raise ValueError(f"{name}: {error}\nA dataset's configuration is chosen with --dataset-config.") from None
     except Exception as error:  # each of the libraries underneath has its own
@@ -34,12 +38,17 @@ def dataset_records(dataset: Any, index: int, options: ReadOptions, name: str) -
     if not names:
         return
     chosen = [None if position is None else names[position] for position in choose_columns(names, options, name)]
-    classes, number = getattr((shard.features or {}).get(chosen[1]), "names", None), 0
-    wanted = [column for column in dict.fromkeys(chosen) if column is not None]
-    for batch in _batches(shard.select_columns(wanted)):  # so that no image or sound is decoded
-        for cells in zip(*(batch.get(column, [None] * len(batch[wanted[0]])) for column in chosen), strict=True):
-            number += 1
-            yield record_of("row", number, cells, classes)
+    wanted = [column for column in dict.fromkeys(chosen) if column is not None]  # so that no image or sound is decoded
+    classes = getattr((shard.features or {}).get(chosen[1]), "names", None)
+    yield from batch_records(_batches(shard.select_columns(wanted)), chosen, classes)
+
+
+def _as_written(features: Any) -> dict[str, Any]:
+    """The settings with which pandas takes neither NA for a missing text nor 007 for a number."""
+    if not features:
+        return {"na_filter": False, "converters": dict.fromkeys(range(1000), str)}
+    missing = {name: [""] if "string" in str(kind.dtype) else _MISSING for name, kind in features.items()}
+    return {"features": features, "keep_default_na": False, "na_values": missing}
 
 
 def _batches(shard: Any) -> Iterator[dict[Any, list[Any]]]:

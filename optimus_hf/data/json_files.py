@@ -72,27 +72,20 @@ def _items(document: Any, options: ReadOptions) -> list[Any]:
 
 
 def _of_columns(document: dict[str, Any], options: ReadOptions) -> list[Any]:
-    values = list(document.values())
-    text, label, _ = choose_columns(list(document), options)
-    texts, labels = values[text], None if label is None else values[label]
-    if not isinstance(texts, list | dict):
+    names = [list(document)[index] for index in choose_columns(list(document), options) if index is not None]
+    if not isinstance(texts := document[names[0]], list | dict):
         for key, items in document.items():
             if isinstance(items, list) and any(isinstance(i, dict) and names_the_text([*i], options) for i in items):
                 raise ValueError(f"it has a text of its own, and texts under {key!r}. Save only those to be read.")
         return [document]
     if isinstance(texts, list) and any(isinstance(item, dict) for item in texts):
         return texts  # {"sentences": [{"text": ...}]}
-    keys = list(texts) if isinstance(texts, dict) else range(len(texts))
+    import pandas  # slow to import
 
-    def is_column(value: Any) -> bool:
-        return (
-            type(value) is type(texts) and len(value) == len(keys) and (isinstance(value, list) or {*value} == {*keys})
-        )
-
-    if labels is not None and not is_column(labels):
-        raise ValueError("its text and its labels differ in number. Give each text one label.")
-    columns = {name: value for name, value in document.items() if is_column(value)}
-    return [{name: column[key] for name, column in columns.items()} for key in keys]
+    try:
+        return pandas.DataFrame({name: document[name] for name in names}, dtype=object).to_dict("records")
+    except ValueError:
+        raise ValueError("its text and its labels differ in number. Give each text one label.") from None
 
 
 def _of_objects(items: Iterable[Any], options: ReadOptions, name: str, unit: str) -> Iterator[Record]:

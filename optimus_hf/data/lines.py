@@ -8,97 +8,85 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, nullcontext
+from types import SimpleNamespace
+from typing import IO, Any
 
-import charset_normalizer
+import chardet
 
 from .rows import FORMATS, MAX_RECORD, check_expansion, too_long
 
 logger = logging.getLogger(__name__)
 
 STDIN = "-"
+GZIP = b"\x1f\x8b"
 
 _BLOCK = 1 << 20
+# Left free, the detector takes short Western text for one of dozens of rarer code pages.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp932", "gb18030", "cp949"]
+_ENCODINGS += [f"cp{page}" for page in range(1250, 1257)]
 # Accents, curly quotes and other alphabets in UTF-8. Windows-1252 would take these bytes for other letters.
 _UTF_8 = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2\x80|[\xc4-\xf4][\x80-\xbf]{1,2}[\xc4-\xf4][\x80-\xbf]")
 
 
-class _Metered:
-    """Hands gzip small pieces, and counts them."""
+def open_bytes(path: str) -> AbstractContextManager[IO[bytes]]:
+    if path == STDIN and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("nothing is piped in. Pipe the text in, or pass a file in place of -.")
+    return nullcontext(sys.stdin.buffer) if path == STDIN else open(path, "rb")
 
-    def __init__(self, stream: io.BufferedReader) -> None:
-        self.stream, self.count = stream, 0
 
-    def read(self, size: int) -> bytes:
-        piece = self.stream.read(min(size, 8192))
-        self.count += len(piece)
+def read_blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """The content, unpacked if it is gzipped. Only the last block is short, and it may be empty."""
+    start, packed, unpacked = io.BytesIO(stream.read(2)), 0, 0
+
+    def metered(size: int) -> bytes:
+        nonlocal packed
+        piece = start.read(size) or stream.read(min(size, 8192))
+        packed += len(piece)
         return piece
 
-
-class _Unpacked(io.RawIOBase):
-    def __init__(self, stream: io.BufferedReader) -> None:
-        packed: Any = _Metered(stream)
-        self.packed, self.file, self.count = packed, gzip.GzipFile(fileobj=packed, mode="rb"), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
+    zipped = start.getvalue() == GZIP
+    source: Any = SimpleNamespace(read=metered)
+    file = gzip.GzipFile(fileobj=source, mode="rb") if zipped else stream
+    while True:
         try:
-            size = self.file.readinto(buffer)
+            block = (b"" if zipped else start.read()) + file.read(_BLOCK) + file.readline(_BLOCK)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise ValueError(f"the gzip data is cut short or damaged ({error}). Copy or download it again.") from None
-        self.count += size
-        check_expansion(self.packed.count, self.count, "If it is sound, unpack it first.")
-        return size
+        if zipped:
+            check_expansion(packed, unpacked := unpacked + len(block), "If it is sound, unpack it first.")
+        yield block
+        if len(block) < _BLOCK:
+            return
 
 
-@contextmanager
-def open_bytes(path: str) -> Iterator[io.BufferedReader]:
-    """The content of a file or of standard input, unpacked if it is gzipped."""
-    with ExitStack() as stack:
-        if path != STDIN:
-            stream = stack.enter_context(open(path, "rb"))
-        elif sys.stdin is None or sys.stdin.isatty():
-            raise ValueError("nothing is piped in. Pipe the text in, or pass a file in place of -.")
-        else:
-            stream = io.BufferedReader(sys.stdin.buffer)  # type: ignore[type-var,arg-type]
-            stack.callback(stream.detach)  # which leaves standard input open
-        yield io.BufferedReader(_Unpacked(stream)) if stream.peek(2).startswith(b"\x1f\x8b") else stream
-
-
-def read_text(stream: io.BufferedReader, encoding: str | None, name: str) -> Iterator[str]:
+def read_text(blocks: Iterable[bytes], encoding: str | None, name: str) -> Iterator[str]:
     """Blocks of text whose lines end in LF. The first block that is not ASCII decides the encoding."""
-    named, line = encoding is not None, 1
-    decoder = _decoder("ascii" if encoding is None else encoding, stream.peek(2))
+    try:
+        "".encode(encoding or "ascii")  # refuses codecs that are not for text, too
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"it cannot be read as {encoding} ({error}). Choose another --encoding.") from None
+    named, line, decoder = encoding, 1, codecs.getincrementaldecoder(encoding or "ascii")()
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
-    while True:
-        block = stream.read(_BLOCK)
+    for block in blocks:
         last = len(block) < _BLOCK
-        if encoding is None and not block.isascii():
-            block += b"" if last else _rest_of_character(block, stream)
-            encoding = _detect(block, name)
-            decoder = _decoder(encoding, block)
+        if not encoding and (not block.isascii() or b"\0" in block):
+            decoder = codecs.getincrementaldecoder(encoding := _detect(block, name))()
+        if encoding == "cp1252" and not named and (found := _UTF_8.search(block)):
+            line += len(block[: found.end()].splitlines()) - 1
+            raise ValueError(f"line {line:,} looks like UTF-8, unlike others. Correct it, or name the --encoding.")
         try:
-            text = newlines.decode(decoder.decode(block, last), last)
-        except UnicodeDecodeError as error:
-            line += _line_ends(error.object[: error.start].decode(error.encoding, "replace"))
+            text = newlines.decode(decoder.decode(block, last), last).removeprefix("\ufeff")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += newlines.decode(error.object[: error.start].decode(error.encoding, "replace"), True).count("\n")
             raise ValueError(
-                f"line {line:,} cannot be read as {encoding} ({error.reason}). Correct it, or name another --encoding."
+                f"line {line:,} cannot be read as {encoding} ({getattr(error, 'reason', error)}). Correct it, or name "
+                "another --encoding."
             ) from None
         if "\0" in text:
             raise ValueError(f"it is not text, or needs --encoding. {FORMATS}")
-        if encoding == "cp1252" and not named and (found := _UTF_8.search(block)):
-            line += _line_ends(block[: found.start()].decode(encoding))
-            raise ValueError(
-                f"line {line:,} looks like UTF-8, but other parts are not. Save it in one encoding, or name its "
-                "--encoding."
-            )
-        text = text.removeprefix("\ufeff")
         yield text.rstrip("\n") if last else text
-        if last:
-            return
         line += text.count("\n")
 
 
@@ -116,44 +104,18 @@ def split_lines(blocks: Iterable[str]) -> Iterator[str]:
         yield rest
 
 
-def _decoder(encoding: str, start: bytes) -> codecs.IncrementalDecoder:
-    try:
-        "a".encode(encoding)  # refuses codecs that are not for text, too
-    except (LookupError, UnicodeError) as error:
-        raise ValueError(f"it cannot be read as {encoding} ({error}). Choose another --encoding.") from None
-    name = codecs.lookup(encoding).name
-    if name in ("utf-16", "utf-32") and not start.startswith((b"\xff\xfe", b"\xfe\xff", b"\0\0")):
-        name += "-le"  # as bytes.decode assumes
-    return codecs.getincrementaldecoder(name)()
-
-
-def _detect(sample: bytes, name: str) -> str:
-    # Left free, the detector takes short Western text for one of dozens of rarer code pages, or for noise.
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False, threshold=10
+def _detect(block: bytes, name: str) -> str:
+    """Unicode or Windows-1252. Any other guess is too often wrong to be more than advice."""
+    guess = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
+    if guess is None or (b"\0" in block and not guess.lower().startswith("utf")):
+        raise ValueError(f"it is not text, or needs --encoding. {FORMATS}")
+    if guess.lower().startswith("utf"):
+        return guess
+    text = block.decode(guess, "replace")
+    example = repr(found[0].strip() if (found := re.search(r".{0,20}[^\x00-\x7f].{0,20}", text)) else "")
+    if text != block.decode("cp1252", "replace"):
+        raise ValueError(f"it is not UTF-8. If {example} is right, pass --encoding {guess}; if not, name another.")
+    logger.warning(
+        f"{name} is not UTF-8, and was read as Windows-1252, as in {example}. If wrong, name its --encoding."
     )
-    match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)  # best() misreads "£5" in UTF-8
-    if match is None:
-        raise ValueError(
-            f"it is not UTF-8, UTF-16 or Windows-1252 text. Name its --encoding. If it is binary, not text: {FORMATS}"
-        )
-    if match.encoding == "cp1252" and (example := re.search(r".{0,20}[^\x00-\x7f].{0,20}", str(match))):
-        logger.warning(
-            f"{name} is not UTF-8, and was read as Windows-1252, as in {example[0].strip()!r}. "
-            "If that looks wrong, name its --encoding."
-        )
-    return match.encoding.replace("_", "-")
-
-
-def _rest_of_character(block: bytes, stream: io.BufferedReader) -> bytes:
-    """What takes `block` to a place where neither UTF-8 nor UTF-16 is cut in the middle of a character."""
-    tail = bytearray(block[-2:])
-    while (tail[-1] > 0x7F or 0xD8 <= tail[-2] <= 0xDB) and (pair := stream.read(2)):
-        tail += pair
-        if len(tail) > 4 * MAX_RECORD:
-            raise too_long("a line")
-    return bytes(tail[2:])
-
-
-def _line_ends(text: str) -> int:
-    return len(re.findall(r"\r\n?|\n", text))
+    return "cp1252"

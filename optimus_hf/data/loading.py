@@ -5,6 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .formats import open_parts
 from .rows import MAX_RECORD, ReadOptions, Record, Row, too_long
@@ -16,6 +17,7 @@ logger = logging.getLogger(__name__)
 
 _DEFAULTS = ReadOptions()
 _JUDGED_ROWS = 100  # for whether they are paragraphs
+_WHOLE_NUMBER = re.compile(r"^(-?\d+)\.0+$")
 _SENTENCE_BREAK = re.compile(r"\w{3}[.!?][\"”’)]? [\"“‘(]?[A-ZÀ-ÞА-Я]| [.!?] \w|[。！？].")
 
 
@@ -27,9 +29,9 @@ def read_rows(source: str | os.PathLike[str], options: ReadOptions = _DEFAULTS) 
 def stream_source(source: str | os.PathLike[str], options: ReadOptions) -> Iterator[Row]:
     """The rows of each shard in turn. A source with none at all is refused."""
     shards, row = find_shards(source, options), None
-    for shard in shards:
-        for row in stream_rows(shard, options):
-            yield row
+    rows = (row for shard in shards for row in stream_rows(shard, options))
+    for row in rows if options.documents else _with_one_spelling(rows):
+        yield row
     if row is None:
         name = shards[0] if len(shards) == 1 else source
         raise ValueError(f"{name} holds no sentences. Give it one sentence for each line or row.")
@@ -70,6 +72,20 @@ def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions)
         logger.warning(f"{name}: skipped {empty:,} row(s) with no text, the first on {unit} {first_empty:,}.")
     if 0 < unlabelled < kept:
         logger.warning(f"{name}: {unlabelled:,} row(s) have no label, the first on {unit} {first_unlabelled:,}.")
+
+
+def _with_one_spelling(rows: Iterator[Row]) -> Iterator[Row]:
+    """Labels that differ only as Pos and pos do, or 1 and 1.0, are spelt as the first of them."""
+    spellings: dict[str, str] = {}
+    merged = set()
+    for row in rows:
+        if row.label is not None:
+            label = spellings.setdefault(_WHOLE_NUMBER.sub(r"\1", row.label).casefold(), row.label)
+            if label != row.label and row.label not in merged:
+                merged.add(row.label)
+                logger.warning(f"{row.place}: the label {row.label!r} is read as {label!r}, which came before it.")
+            row = row if label == row.label else replace(row, label=label)
+        yield row
 
 
 def _with_hint(rows: Iterator[Row]) -> Iterator[Row]:

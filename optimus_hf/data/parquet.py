@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from .columns import choose_columns
 from .rows import MAX_RECORD, ReadOptions, Record, check_expansion, too_long
-from .values import record_of
+from .values import batch_records
 
 
 def parquet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Iterator[Record]:
@@ -19,12 +19,8 @@ def parquet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Itera
         chosen = [None if index is None else names[index] for index in choose_columns(names, options, name)]
         wanted = [column for column in dict.fromkeys(chosen) if column is not None]
         _check_sizes(file.metadata, wanted)
-        classes, number = _classes(file.schema_arrow.metadata or {}, chosen[1]), 0
-        for batch in file.iter_batches(128, columns=wanted, use_threads=False):
-            columns = batch.to_pydict()
-            for cells in zip(*(columns.get(column, [None] * len(batch)) for column in chosen), strict=True):
-                number += 1
-                yield record_of("row", number, cells, classes)
+        batches = (batch.to_pydict() for batch in file.iter_batches(128, columns=wanted, use_threads=False))
+        yield from batch_records(batches, chosen, _classes(file.schema_arrow.metadata or {}, chosen[1]))
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"it is not a whole Parquet file ({str(error)[:200]!r}). Copy or save it again.") from None
 

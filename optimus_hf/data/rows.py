@@ -1,9 +1,11 @@
 """What every format's reader is told, what it hands back, and the limits that it keeps to."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 Record = tuple[int, str, str | None, str | None]  # the line or row; its text, label and pair as the file has them
+Part = tuple[str, str, Iterator[Record]]  # a table's name, "line" or "row", and its records
 
 MAX_RECORD = 1_000_000
 FENCE = re.compile(r"^ *```\w* *$", re.MULTILINE)  # around text that was pasted from Markdown

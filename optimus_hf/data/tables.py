@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from .columns import are_phrases, choose_columns, headerless_columns, names_the_labels, names_the_text, no_text_column
+from .columns import are_phrases, choose_columns, headerless_columns, heads_a_table, names_the_text, no_text_column
 from .rows import FENCE, MAX_RECORD, ReadOptions, Record
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,8 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
         logger.warning(f"{name} has no header, so column {text + 1} is read as the text{labelled}.")
     else:
         if start is None and not _is_named_column(rows):
-            raise no_text_column(max(rows[:TITLE_ROWS], key=lambda cells: sum(map(bool, cells))), options)
+            line, names = max(filled[:TITLE_ROWS], key=lambda row: sum(map(bool, row[1])))
+            raise ValueError(f"{unit} {line:,}: {no_text_column(names, options)}")
         line, header = filled[start or 0]
         (text, label, pair), width, first = choose_columns(header, options, name), len(header), line + 1
         if start:
@@ -63,10 +64,7 @@ def sample_of(grid: Iterator[Cells]) -> list[Cells]:
 
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
-    """The index of the row that names the text column.
-
-    Unless it names the labels too, rows above it must have fewer cells: it may be a row whose value is "text".
-    """
+    """The index of the row that names the text column."""
     widest = 0
     for index, row in enumerate(rows[:TITLE_ROWS]):
         cells = [cell for cell in row if cell.strip()]
@@ -74,7 +72,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
             below = [cell for row in rows[index + 1 : index + 2] for cell in row if cell.strip()]
             if len(cells) == 1 < len(below) and names_the_text(below, options):  # a title such as "Sentences"
                 return index + 1
-            return index if widest < max(2, len(cells)) or names_the_labels(cells, options) else None
+            return index if widest < max(2, len(cells)) or heads_a_table(rows, index, options) else None
         widest = max(widest, len(cells))
     return None
 

@@ -2,11 +2,20 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time
 from typing import Any
 
 from .rows import Record
+
+
+def batch_records(
+    batches: Iterable[dict[Any, list[Any]]], chosen: Sequence[str | None], classes: Sequence[str] | None
+) -> Iterator[Record]:
+    """`chosen` names the columns of the text, the label and the pair."""
+    columns = ([batch.get(name, [None] * len(batch[chosen[0]])) for name in chosen] for batch in batches)
+    for number, cells in enumerate((row for batch in columns for row in zip(*batch, strict=True)), 1):
+        yield record_of("row", number, cells, classes)
 
 
 def record_of(unit: str, number: int, cells: Sequence[Any], classes: Sequence[str] | None = None) -> Record:

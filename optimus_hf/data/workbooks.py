@@ -10,7 +10,7 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from .columns import listed
-from .rows import FORMATS, ReadOptions, Record, check_expansion
+from .rows import FORMATS, Part, ReadOptions, check_expansion
 from .tables import Cells, find_header, is_blank, sample_of, table_records
 from .values import as_text
 
@@ -19,8 +19,8 @@ logger = logging.getLogger(__name__)
 MAX_WORKBOOK = 100_000_000  # unpacked
 
 
-def sheet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Iterator[tuple[str, Iterator[Record]]]:
-    """The name and the records of each visible sheet that has a text column, or of the only one with content."""
+def sheet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Iterator[Part]:
+    """Each visible sheet that has a text column, or of the only one with content."""
     book = _open(stream)
     visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     samples = {sheet: [cells for _, cells in sample_of(_grid(sheet)) if not is_blank(cells)] for sheet in visible}
@@ -37,7 +37,7 @@ def sheet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Iterato
         logger.warning(f"{name}: reading the sheet(s) {listed([sheet.title for sheet in chosen])}.{others}")
     for sheet in chosen:
         source = name if len(filled) == 1 else f"{name}, sheet {sheet.title!r}"
-        yield source, table_records(_grid(sheet), options, source, "row")
+        yield source, "row", table_records(_grid(sheet), options, source, "row")
 
 
 def _open(stream: IO[bytes]) -> Any:
@@ -66,7 +66,7 @@ def _grid(sheet: Any) -> Iterator[Cells]:
 
 
 def _shown(cell: Any) -> str:
-    text = as_text(cell.value)
+    text = "" if cell.data_type == "e" else as_text(cell.value)  # an error, such as #N/A, is no value
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format):
         return text.zfill(len(cell.number_format))
     return text.replace("_x000D_", "")  # how Excel stores a carriage return

@@ -1,5 +1,8 @@
+import csv
 import gzip
 import json
+import subprocess
+import sys
 import unicodedata
 
 import pytest
@@ -143,7 +146,7 @@ def test_windows_text_is_read_and_shown(read, caplog, text):
         ("a.tsv", "id\ttext\tnotes, misc\n1\tA dog\tx\n"),
         ("a.csv", "id;text;price, eur\n1;A dog;2,5\n"),
         ("a.txt", "text,label\nA dog,1\n"),
-        ("a.txt", '{"text": "A dog"}\n'),
+        ("wiki_00", '{"text": "A dog"}\n'),
         ("a.jsonl", '{"text": NaN}\n{"text": "A dog"}\n{"text": null}\n'),
     ],
 )
@@ -193,7 +196,7 @@ def test_the_layouts_of_a_json_file(read, content):
     assert [(row.text, row.label) for row in read("a.json", content)] == [("NA", "007"), ("1e5", None)]
 
 
-@pytest.mark.parametrize("name", ["a.json", "a.txt"])
+@pytest.mark.parametrize("name", ["a.json", "a.dat"])
 def test_a_json_list_of_strings(read, name):
     rows = read(name, '["A dog", "A cat"]')
     assert [row.text for row in rows] == ["A dog", "A cat"] and rows[1].place.endswith(f"{name}, row 2")
@@ -235,7 +238,7 @@ def test_near_misses_give_the_clean_rows(tmp_path, caplog, name, content, notice
     [
         ("a.txt", '"review","stars"\n"Fine, really.",4', 2, "If it is a table, name it .csv"),
         ("a.txt", "Review Text,Star Rating\nFine.,4", 2, "If it is a table, name it .csv"),
-        ("a.csv", 'text,label\n"Oh,pos\nLost.,neg\nIt is 2",pos', 1, "lines 2 to 4 are in one pair of quotes"),
+        ("a.csv", 'text,label\n"Oh,pos\nLost.,neg\nIt is 2",pos\n"No, no.",neg', 2, "lines 2 to 4 are in one pair"),
         ("a.txt", "Images, text, video\nIn 1990, it sank.\nLater, it rose.", 3, ""),
     ],
 )
@@ -256,3 +259,121 @@ def test_two_candidates_for_the_text_are_refused(tmp_path, name, content, messag
     (tmp_path / name).write_text(content)
     with pytest.raises(ValueError, match=message):
         read_rows(tmp_path / name)
+
+
+@pytest.mark.parametrize("title", ["My corpus, May 2024", "Corpus,2024", "One, two, three; four", '"Ours", at last'])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("name", ["a.csv", "a.txt"])
+def test_a_title_may_hold_the_separator(read, name, separator, title):
+    rows = read(name, f"{title}\nid,TEXT\n1,A dog runs.\n2,A cat sits.\n3,A pig.\n".replace(",", separator))
+    assert [(row.line, row.text) for row in rows] == [(3, "A dog runs."), (4, "A cat sits."), (5, "A pig.")]
+
+
+def test_a_row_whose_value_is_text_is_no_header(read):
+    with pytest.raises(ValueError, match="line 1: no column"):
+        read("a.csv", "kind,message\nvoice mail,hi\ntext,ok\nvoice mail,bye\n")
+
+
+@pytest.mark.parametrize(("first", "second"), [("1", "1.0"), ("-2.00", "-2"), ('"Pos"', '"pos"'), ("true", '"TRUE"')])
+def test_two_spellings_of_a_label_are_one(read, tmp_path, caplog, first, second):
+    read("a.jsonl", f'{{"text": "A dog", "label": {first}}}')
+    read("b.csv", f"text,label\nA cat,{second}\nA pig,{second}")
+    assert [row.label for row in read_rows(tmp_path)] == [first.strip('"')] * 3
+    assert caplog.text.count("b.csv, line 2: the label") == caplog.text.count("is read as") == 1
+
+
+def test_labels_that_may_be_codes_stay_apart(read):
+    labels = ["7", "007", "1.1", "1.10", "10", "1"]
+    assert [row.label for row in read("a.csv", "\nA dog,".join(["text,label", *labels]))] == labels
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Well, I went home.", "A dog runs.", "Yes, it is."],
+        ["Well, I went home.", "Well, he did, too.", "It cost 1,000 euros.", "A dog runs.", "A cat sits."],
+        ["A dog runs.", "I came; I saw.", "Well; so be it."],
+    ],
+)
+@pytest.mark.parametrize("header", ["", "text\n"])
+def test_punctuation_does_not_split_a_lone_column(read, header, lines):
+    assert [(row.text, row.label) for row in read("a.csv", header + "\n".join(lines))] == [(x, None) for x in lines]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "\nWell, I went home.\nYes, it is.\n", "line 2 .* one sentence or several cells"),
+        ("a.csv", "Well; I went home.\nWell; he did too.\n", "line 1 .* one sentence or several cells"),
+        ("a.csv", 'text\n"Stop, he said.\nA dog runs.\nIt is 2"\nA cat sits.', "lines 2 to 4 .* could be a row"),
+        ("a.csv", 'A cat sits.\n"Stop.\nIt is 2"\n', "lines 2 to 3 .* could be a row"),
+        ("a.tsv", 'text\n"Stop.\nIt is 2"\n', "lines 2 to 3 .* could be a row"),
+        ("a.csv", 'text,label\n"Oh,pos\nLost.,neg\nIt is 2",pos', "lines 2 to 4 .* could be a row"),
+    ],
+)
+def test_lines_that_could_be_split_or_joined_are_named(read, name, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(name, content)
+
+
+@pytest.mark.parametrize("labels", [("1", "0"), ("pos", "neg")])
+def test_a_space_may_follow_a_label_without_a_header(read, labels):
+    rows = read("a.csv", "{}, A dog runs.\n{}, A cat sits.\n".format(*labels))
+    assert [(row.label, row.text) for row in rows] == list(zip(labels, ["A dog runs.", "A cat sits."], strict=True))
+
+
+@pytest.mark.parametrize("content", ['text\n"A dog\nruns."\n"No, no."\n', '"text"\n"A dog\nruns."\n"No, no."\n'])
+def test_a_lone_column_from_a_program_may_have_line_breaks(read, content):
+    assert [row.text for row in read("a.csv", content)] == ["A dog runs.", "No, no."]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Pies biegnie przez łąkę.", "cp1250"),
+        ("Pes běží přes louku.", "cp1250"),
+        ("Собака бежит.", "cp1251"),
+        ("Ο σκύλος τρέχει.", "cp1253"),
+        ("Köpek bahçede koşuyor.", "cp1254"),
+        ("犬が走る。", "cp932"),
+    ],
+)
+def test_another_code_page_is_refused_with_the_flag_that_reads_it(read, text, encoding):
+    with pytest.raises(ValueError, match=f"{text}.*--encoding") as refusal:
+        read("a.txt", text.encode(encoding))
+    advised = str(refusal.value).split("--encoding ")[1].split(";")[0]
+    assert [row.text for row in read("a.txt", text.encode(encoding), encoding=advised)] == [text]
+
+
+@pytest.mark.parametrize(
+    "text", ["Il a été très déçu à Noël.", "Não há pão.", "A naïve dog costs £5.", "Zoë met José."]
+)
+def test_western_text_is_taken_for_no_other(read, text):
+    assert [row.text for row in read("a.txt", text.encode("cp1252"))] == [text]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_other_forms_of_unicode(read, encoding):
+    assert [row.text for row in read("a.txt", "A dog runs.\nA cat sits.\n".encode(encoding))][1] == "A cat sits."
+
+
+@pytest.mark.parametrize("first", ['{"name": 1} is an object.', '["a", "b"] is a list.', '[{"a": 1}]', "[1] A note."])
+@pytest.mark.parametrize("name", ["a.txt", "a.TEXT"])
+def test_a_text_file_is_never_json(read, name, first):
+    assert [row.text for row in read(name, f"{first}\nA dog runs.\n")] == [first, "A dog runs."]
+
+
+def test_json_in_a_text_file_is_pointed_out(read, caplog):
+    read("a.txt", '{"text": "A dog"}')
+    assert "name it .json" in caplog.text
+
+
+def test_the_process_keeps_its_limit_on_a_csv_cell(read):
+    limit = csv.field_size_limit(5)
+    try:
+        assert len(read("a.csv", "text\n" + "dog" * 100_000)[0].text) == 300_000
+        assert csv.field_size_limit() == 5
+    finally:
+        csv.field_size_limit(limit)
+    code = "import csv; n = csv.field_size_limit(); import optimus_hf.data.loading; assert csv.field_size_limit() == n"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -20,11 +20,11 @@ def hub(tmp_path, monkeypatch):
     """The ids asked for. The folder `hub` stands in for me/corpus, and no other dataset exists."""
     asked, load = [], datasets.load_dataset
 
-    def load_dataset(name, config, streaming):
+    def load_dataset(name, config, **settings):
         asked.append((name, config))
         if name != "me/corpus":
             raise datasets.exceptions.DatasetNotFoundError(f"Dataset '{name}' doesn't exist on the Hub.")
-        return load(str(tmp_path / "hub"), streaming=streaming, cache_dir=str(tmp_path / "cache"))
+        return load(str(tmp_path / "hub"), cache_dir=str(tmp_path / "cache"), **settings)
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(datasets, "load_dataset", load_dataset)
@@ -107,6 +107,29 @@ def test_a_hub_dataset(hub):
         texts("me/corpus", split="dev")
     with pytest.raises(ValueError, match="no file me/other, and no Hub dataset"):
         texts("me/other")
+
+
+@pytest.mark.parametrize(("name", "separator"), [("train.csv", ","), ("train.tsv", "\t")])
+def test_a_hub_table_is_read_as_the_local_file_is(name, separator):
+    rows = [("NA", "007"), ("None", "null"), ("007", "1e5"), ("nan", "1.50"), ("True", "")]
+    Path("hub").mkdir()
+    Path("hub", name).write_text("\n".join(map(separator.join, [("text", "label"), *rows])))
+    for source in ("me/corpus", f"hub/{name}"):
+        assert [(row.text, row.label or "") for row in read_rows(source)] == rows
+
+
+def test_a_hub_table_keeps_the_types_that_it_declares():
+    Path("hub").mkdir()
+    Path("hub/train.csv").write_text("text,label,score\nNA,1,NA\n007,0,2.5\n,0,\nNone,1,1\n")
+    Path("hub/README.md").write_text(
+        "---\ndataset_info:\n  features:\n  - {name: text, dtype: string}\n"
+        "  - {name: label, dtype: {class_label: {names: [bad, good]}}}\n  - {name: score, dtype: float64}\n---\n"
+    )
+    assert [(row.text, row.label) for row in read_rows("me/corpus")] == [
+        ("NA", "good"),
+        ("007", "bad"),
+        ("None", "good"),
+    ]
 
 
 def test_a_hub_dataset_that_declares_no_columns():

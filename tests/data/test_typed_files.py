@@ -87,6 +87,21 @@ def test_numbers_and_dates_in_a_sheet(tmp_path):
     assert pairs(tmp_path / "a.xlsx") == [("007", "1"), ("2024-01-02", "0.3")]
 
 
+@pytest.mark.parametrize("error", ["#N/A", "#DIV/0!", "#REF!", "#NAME?", "#VALUE!", "#NUM!", "#NULL!"])
+def test_an_error_cell_is_skipped_and_counted(tmp_path, caplog, error):
+    book = workbook(data=[["text", "label"], ["A dog", "a"], [error, "b"], ["A cat", error], [error, "c"]])
+    book["data"]["A5"].data_type = "s"  # typed as text
+    book.save(tmp_path / "a.xlsx")
+    assert pairs(tmp_path / "a.xlsx") == [("A dog", "a"), ("A cat", None), (error, "c")]
+    assert "skipped 1 row(s) with no text, the first on row 3" in caplog.text
+    assert "1 row(s) have no label, the first on row 4" in caplog.text
+
+
+def test_a_title_may_fill_as_many_cells_as_the_header(tmp_path):
+    workbook(data=[["My corpus", "May 2024"], ["id", "TEXT"], [1, "A dog"]]).save(tmp_path / "a.xlsx")
+    assert pairs(tmp_path / "a.xlsx") == [("A dog", None)]
+
+
 def test_the_sheets_that_are_read_are_named(tmp_path, caplog):
     book = workbook(
         notes=[["Made in May."]], one=[["text"], ["A dog"]], old=[["text"], ["A pig"]], two=[["text"], ["A cat"]]
