@@ -57,7 +57,7 @@ def is_csv(head: Sequence[str], options: ReadOptions, name: str) -> bool:
     """Whether these lines, from a file whose name does not say, are a header and its rows."""
     found = _named_header(head, _DELIMITERS, options)
     start, delimiter = found or (0, _sniffed(head, ","))
-    names, *rows = (split_cells(line, delimiter) for line in head[start:])
+    names, *rows = _parser.reader(head[start:], delimiter=delimiter, skipinitialspace=True)
     fitting, terse = sum(len(row) == len(names) for row in rows), start == 0 and not re.search(r"\S \S", head[0])
     if len(names) == 1 or (found and any(map(is_sentence, names))):
         return False
@@ -94,7 +94,8 @@ def _sniffed(head: Sequence[str], likeliest: str) -> str:
 def _is_one_column(lines: Sequence[str], delimiter: str, has_header: bool, first: int) -> bool:
     """Whether the delimiters are the sentences' own punctuation, which a space follows."""
     mark = re.escape(delimiter)
-    split = [re.sub(r'"[^"]*"', "x", line).rstrip() for line in lines if len(split_cells(line, delimiter)) > 1]
+    split = [line.rstrip() for line in lines if len(split_cells(line, delimiter)) > 1]
+    split = [line if line.count('"') % 2 else re.sub(r'"[^"]*"', "x", line) for line in split]
     tight = sum(bool(re.search(rf"(?<!\d){mark}\S|{mark}([^\s\d]|$)", line)) for line in split)
     if has_header:
         labelled = tight or any(re.search(rf"{mark}\s*\w*$", line) for line in split)

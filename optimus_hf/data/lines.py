@@ -106,16 +106,24 @@ def split_lines(blocks: Iterable[str]) -> Iterator[str]:
 
 def _detect(block: bytes, name: str) -> str:
     """Unicode or Windows-1252. Any other guess is too often wrong to be more than advice."""
-    guess = chardet.detect(block, max_bytes=len(block), include_encodings=_ENCODINGS)["encoding"]
-    if guess is None or (b"\0" in block and not guess.lower().startswith("utf")):
+    # The detector judges a code page by the start of its sample, so that must not be plain ASCII.
+    sample = block if b"\0" in block else b"".join(line for line in block.splitlines(True) if not line.isascii())
+    guesses = chardet.detect_all(sample, ignore_threshold=True, max_bytes=len(sample), include_encodings=_ENCODINGS)
+    best = guesses[0]["encoding"] or ""
+    if best.lower().startswith("utf"):
+        return best
+    if not best or b"\0" in block:
         raise ValueError(f"it is not text, or needs --encoding. {FORMATS}")
-    if guess.lower().startswith("utf"):
-        return guess
-    text = block.decode(guess, "replace")
-    example = repr(found[0].strip() if (found := re.search(r".{0,20}[^\x00-\x7f].{0,20}", text)) else "")
-    if text != block.decode("cp1252", "replace"):
-        raise ValueError(f"it is not UTF-8. If {example} is right, pass --encoding {guess}; if not, name another.")
-    logger.warning(
-        f"{name} is not UTF-8, and was read as Windows-1252, as in {example}. If wrong, name its --encoding."
-    )
+    close = (guess["encoding"] or best for guess in guesses if guess["confidence"] >= 0.8 * guesses[0]["confidence"])
+    western = sample.decode("cp1252", "replace")
+    if all(sample.decode(guess, "replace") != western for guess in close):
+        raise ValueError(
+            f"it is not UTF-8. If it has {_example(sample.decode(best, 'replace'))}, pass --encoding {best}; if "
+            f"{_example(western)}, --encoding cp1252; or name another."
+        )
+    logger.warning(f"{name} is read as Windows-1252, as in {_example(western)}. If that is wrong, name its --encoding.")
     return "cp1252"
+
+
+def _example(text: str) -> str:
+    return repr(" ".join(re.findall(r".{0,20}[^\x00-\x7f].{0,20}", text[:10_000].replace("\r", "\n"))[:3]).strip())

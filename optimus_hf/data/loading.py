@@ -76,16 +76,14 @@ def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions)
 
 def _with_one_spelling(rows: Iterator[Row]) -> Iterator[Row]:
     """Labels that differ only as Pos and pos do, or 1 and 1.0, are spelt as the first of them."""
-    spellings: dict[str, str] = {}
-    merged = set()
+    firsts: dict[str, str] = {}
+    spelt: dict[str | None, str | None] = {None: None}
     for row in rows:
-        if row.label is not None:
-            label = spellings.setdefault(_WHOLE_NUMBER.sub(r"\1", row.label).casefold(), row.label)
-            if label != row.label and row.label not in merged:
-                merged.add(row.label)
-                logger.warning(f"{row.place}: the label {row.label!r} is read as {label!r}, which came before it.")
-            row = row if label == row.label else replace(row, label=label)
-        yield row
+        if row.label and row.label not in spelt:
+            spelt[row.label] = first = firsts.setdefault(_WHOLE_NUMBER.sub(r"\1", row.label).casefold(), row.label)
+            if first != row.label:
+                logger.warning(f"{row.place}: the label {row.label!r} is read as {first!r}, which came before it.")
+        yield row if spelt[row.label] == row.label else replace(row, label=spelt[row.label])
 
 
 def _with_hint(rows: Iterator[Row]) -> Iterator[Row]:

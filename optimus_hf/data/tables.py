@@ -70,7 +70,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
         cells = [cell for cell in row if cell.strip()]
         if names_the_text(cells, options):
             below = [cell for row in rows[index + 1 : index + 2] for cell in row if cell.strip()]
-            if len(cells) == 1 < len(below) and names_the_text(below, options):  # a title such as "Sentences"
+            if len(cells) == 1 and names_the_text(below, options):  # a title such as "Sentences"
                 return index + 1
             return index if widest < max(2, len(cells)) or heads_a_table(rows, index, options) else None
         widest = max(widest, len(cells))

@@ -224,6 +224,8 @@ def test_paragraphs_get_a_hint_unless_documents_are_expected(read, caplog):
         ("a.csv", 'text,label\n"A dog, then." ,pos\nIt ends.,neg', ""),
         ("a.tsv", 'text\tlabel\n"A dog, then." \tpos\nIt ends.\tneg', ""),
         ("a.csv", "text\nA dog, then.\nIt ends.", ""),
+        ("a.csv", "Sentences\n\ntext\nA dog, then.\nIt ends.", "above the header"),
+        ("a.csv", '"A dog,\nthen.","pos"\n"It ends.","neg"', "has no header"),
         ("a.txt", 'row id,review date,user name,star rating,text\n1,2,3,4,"A dog, then."\n1,2,3,4,It ends.', ""),
     ],
 )
@@ -350,6 +352,11 @@ def test_another_code_page_is_refused_with_the_flag_that_reads_it(read, text, en
 )
 def test_western_text_is_taken_for_no_other(read, text):
     assert [row.text for row in read("a.txt", text.encode("cp1252"))] == [text]
+
+
+def test_another_code_page_is_found_below_much_ascii(read):
+    with pytest.raises(ValueError, match="--encoding Windows-1250"):
+        read("a.txt", ("A dog runs.\n" * 5000 + "We went to Łódź.").encode("cp1250"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
