@@ -19,7 +19,7 @@ from optimus_hf import (
     VAETrainingArguments,
 )
 from optimus_hf.cli import main
-from optimus_hf.models.sources import DEFAULT_MODEL, SHIPPED
+from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
 ROOT = Path(__file__).parents[1]
 

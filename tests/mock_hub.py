@@ -30,10 +30,11 @@ class MockHub(ThreadingHTTPServer):
         ours = {"HF_ENDPOINT": self.url, "HF_TOKEN": TOKEN, "HF_HOME": str(home), "HF_HUB_DISABLE_XET": "1"}
         return {**kept, **ours, "HF_HUB_DISABLE_TELEMETRY": "1", "OMP_NUM_THREADS": "1"}
 
-    def commit(self, repository, files):
+    def commit(self, repository, files, deleted=()):
         history = self.commits.setdefault(repository, [])
         sha = hashlib.sha1(f"{repository}{len(history)}".encode()).hexdigest()
-        history.append((sha, {**(history[-1][1] if history else {}), **files}))
+        kept = {name: content for name, content in (history[-1][1] if history else {}).items() if name not in deleted}
+        history.append((sha, {**kept, **files}))
         return sha
 
     def publish(self, repository, folder):
@@ -82,8 +83,10 @@ class Handler(BaseHTTPRequestHandler):
         if action == "preupload":
             plain = {"uploadMode": "regular", "shouldIgnore": False}
             return self.reply({"files": [{"path": file["path"], **plain} for file in json.loads(body)["files"]]})
-        files = [line["value"] for line in map(json.loads, body.splitlines()) if line["key"] == "file"]
-        sha = hub.commit(repository, {file["path"]: base64.b64decode(file["content"]) for file in files})
+        lines = [json.loads(line) for line in body.splitlines()]
+        files, deleted = ([line["value"] for line in lines if line["key"] == key] for key in ("file", "deletedFile"))
+        added = {file["path"]: base64.b64decode(file["content"]) for file in files}
+        sha = hub.commit(repository, added, [file["path"] for file in deleted])
         return self.reply({"commitUrl": f"{hub.url}/{repository}/commit/{sha}", "commitOid": sha})
 
     def do_GET(self):

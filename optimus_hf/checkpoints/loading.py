@@ -12,7 +12,7 @@ from ..checks import check_choice
 from ..kernels.precision import has_native_bf16
 from ..models.auto import MODEL_TYPES
 from ..models.base import TextVAE
-from ..models.sources import HUB_OPTIONS, locate, read_vae_settings
+from ..saving.sources import HUB_OPTIONS, locate, read_vae_settings
 
 logger = logging.getLogger(__name__)
 

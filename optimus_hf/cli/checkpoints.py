@@ -8,6 +8,7 @@ from typing import Any
 
 from transformers import TrainerCallback
 
+from ..saving.folders import Overwrite
 from ..training.last_checkpoint import was_being_saved
 
 
@@ -15,9 +16,22 @@ def find_checkpoints(folder: Path) -> list[Path]:
     """The Trainer's checkpoints. Any other folder named like one is refused, since the Trainer might delete it."""
     found = sorted(path for path in folder.glob("checkpoint-*") if path.is_dir() and any(path.iterdir()))
     for path in found:
-        if not re.fullmatch(r"checkpoint-\d+", path.name) or not was_being_saved(path):
+        if not _is_checkpoint(path):
             raise ValueError(f"{path} is not from a training run, and could be deleted as an old checkpoint. Move it.")
     return found
+
+
+def overwriting(folder: Path, source: str | Path) -> Overwrite | None:
+    """What goes with the model in `folder` when one read from `source` replaces it: never the source's run."""
+    source = Path(source).resolve()
+    if source == folder.resolve():
+        return None
+    checkpoints = list(filter(_is_checkpoint, folder.glob("checkpoint-*")))
+    return Overwrite([] if any(source.is_relative_to(path.resolve()) for path in checkpoints) else checkpoints)
+
+
+def _is_checkpoint(path: Path) -> bool:
+    return bool(re.fullmatch(r"checkpoint-\d+", path.name)) and was_being_saved(path)
 
 
 def remove_checkpoints(checkpoints: Iterable[Path]) -> None:

@@ -7,12 +7,13 @@ from pathlib import Path
 from ..checks import check_integer, check_seed
 from ..data.rows import printable
 from ..models.base import check_storage
-from ..models.card import write_card
-from ..models.sources import check_is_no_backbone
+from ..saving.folders import save_model
+from ..saving.sources import locate
 from ..space import LatentSpace
 from ..tasks.label_conditional import DEFAULT_METHOD, MAX_SENTENCES, MIN_PER_LABEL, LabelConditional, count_labels
 from ..tasks.label_generators import GENERATORS
-from .destinations import check_model_folder, staged
+from .checkpoints import overwriting
+from .destinations import check_model_folder
 from .options import MODEL_HELP, SOURCE_HELP, add_file_options, read_file
 from .result import Result
 
@@ -62,13 +63,11 @@ def run(args: Namespace) -> Result:
 
     space = LatentSpace.from_pretrained(args.model, device=args.device, batch_size=args.batch_size)
     if args.delta:
-        check_is_no_backbone(space.model.config, folder)
         space.model._check_delta(folder)
     model = LabelConditional.fit(
         texts, labels, space, method=args.method, max_sentences=args.max_sentences, seed=args.seed
     )
-    with staged(folder) as staging:
-        model._save(staging, args.delta, args.quantize)
-    write_card(folder, space.model.config, str(folder))
+    overwrite, storage = overwriting(folder, locate(args.model)), {"delta": args.delta, "quantize": args.quantize}
+    save_model(folder, space.model, space.processor, add=model._write, overwrite=overwrite, **storage)
     logger.info(f"Saved {folder}. Pass it as --model to `sample --label` and `transfer`.")
     return Result(model.counts, [f"{printable(name)}\t{count}" for name, count in model.counts.items()])

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 from ..checks import check_choice
-from ..models.sources import DEFAULT_CVAE, SHIPPED
+from ..saving.sources import DEFAULT_CVAE, SHIPPED
 from .csv_output import add_output_options, output_path, printed_or_saved
 from .options import add_model_options, add_text_options, open_space_and_text
 from .result import Result

@@ -6,7 +6,9 @@ from pathlib import Path
 
 from ..models.optimus.configuration_optimus import INJECTIONS
 from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER, convert_original
-from .destinations import check_model_folder, save_model_folder
+from ..saving.folders import save_model
+from .checkpoints import overwriting
+from .destinations import check_model_folder
 from .result import Result
 
 
@@ -25,6 +27,6 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"{destination} is part of an original checkpoint. Choose a new folder for DST.")
     check_model_folder(destination, args.overwrite)
     model, processor = convert_original(source, args.injection, args.encoder_tokenizer, args.decoder_tokenizer)
-    save_model_folder(destination, model, processor)
+    save_model(destination, model, processor, overwrite=overwriting(destination, source))
     summary = f"Saved {destination}: latent size {model.config.latent_size}, injection {model.config.injection}."
     return Result(json.loads(model.config.to_json_string()), [summary])

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..saving.atomic import replacing_file
 from .destinations import check_output_file
 from .result import Result
 
@@ -42,9 +43,8 @@ def printed_or_saved(path: Path | None, **columns: list[str]) -> Result:
 
 
 def write_csv(path: Path, columns: dict[str, list[str]]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
     # Excel needs the byte-order mark to read UTF-8. Where it splits at semicolons, the quotes keep a text whole.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with replacing_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
         rows: list[Sequence[str]] = [list(columns), *zip(*columns.values(), strict=True)]
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
 

@@ -2,10 +2,12 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 
+from ..saving.atomic import replacing_file
 from .destinations import check_output_file
 from .options import (
     add_condition_option,
@@ -41,7 +43,8 @@ def run(args: Namespace) -> Result:
     value = means.tolist() if args.json else None
     if output is None:
         return Result(value, (" ".join(map(str, row)) for row in means))
-    output.parent.mkdir(parents=True, exist_ok=True)
-    np.save(output, means)
+    np.save(content := BytesIO(), means)  # given a file, NumPy does not notice that its last write failed
+    with replacing_file(output) as draft:
+        draft.write_bytes(content.getbuffer())
     logger.info(f"Saved {len(means):,} vector(s) of size {space.latent_size} in {output}.")
     return Result(value, [])

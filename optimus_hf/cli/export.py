@@ -5,8 +5,10 @@ from pathlib import Path
 
 from ..checkpoints.loading import load_pretrained
 from ..models.base import check_storage
-from ..models.sources import check_is_no_backbone, locate
-from .destinations import check_model_folder, save_model_folder
+from ..saving.folders import save_model
+from ..saving.sources import locate
+from .checkpoints import overwriting
+from .destinations import check_model_folder
 from .options import MODEL_HELP
 from .result import Result
 
@@ -28,8 +30,7 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"{destination} is the model itself. Choose a new folder for DST.")
     check_model_folder(destination, args.overwrite)
     model, processor = load_pretrained(args.model, device="cpu")
-    if args.delta:
-        check_is_no_backbone(model.config, destination)
-    size = save_model_folder(destination, model, processor, delta=args.delta, quantize=args.quantize)
+    overwrite = overwriting(destination, locate(args.model))
+    size = save_model(destination, model, processor, overwrite=overwrite, delta=args.delta, quantize=args.quantize)
     kind = "a delta, which needs its backbones to load" if args.delta else "a whole model, which loads offline"
     return Result({"folder": str(destination), "bytes": size}, [f"Saved {destination} ({size / 1e6:,.1f} MB): {kind}."])

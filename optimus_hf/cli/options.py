@@ -10,7 +10,7 @@ from ..checks import GENERATION_CHECKS, check_integer, check_seed
 from ..data.forms import FormTable, read_forms
 from ..data.loading import ReadOptions, Row, read_rows
 from ..models.sentences import as_sentences
-from ..models.sources import DEFAULT_MODEL
+from ..saving.sources import DEFAULT_MODEL
 from ..space import LatentSpace
 from ..space.refinement import DEFAULT_BUDGET, MAX_BUDGET
 

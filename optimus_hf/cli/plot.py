@@ -17,6 +17,7 @@ from ..models.forms import Form
 from ..plots.curves import plot_training
 from ..plots.dimensions import plot_kl_per_dimension
 from ..plots.latent_map import MAX_POINTS, METHODS, plot_latent_map
+from ..saving.atomic import finish_save, replacing_file
 from .destinations import check_output_file
 from .options import (
     add_file_options,
@@ -60,8 +61,8 @@ def run(args: Namespace) -> Result:
         raise ValueError(f"--output must end in {', '.join(_FORMATS)}; got {args.output!r}.")
     check_output_file(output, args.overwrite)
     figure = _of_run(Path(args.source).expanduser()) if args.picture == "training" else _of_sentences(args)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    _save(figure, output)
+    with replacing_file(output) as draft:
+        _save(figure, draft)
     return Result([str(output)], [f"Saved {output}."])
 
 
@@ -79,6 +80,7 @@ def _save(figure: Figure, output: Path) -> None:
 
 
 def _of_run(source: Path) -> Figure:
+    finish_save(source)
     path = source / "trainer_state.json" if source.is_dir() else source
     remedy = "Pass the output folder of `optimus-hf train`, or one of its checkpoints."
     if not path.is_file():

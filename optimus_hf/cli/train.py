@@ -3,7 +3,6 @@
 import logging
 import math
 from argparse import Namespace
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,16 @@ from transformers import set_seed
 from ..checks import check_integer
 from ..data.collator import all_texts, some_texts
 from ..evaluation.estimates import finite
-from ..models.card import write_card
+from ..saving.folders import Overwrite, check_folder
+from ..saving.parts import VAE
 from ..space import LatentSpace
 from ..training.arguments import VAETrainingArguments
 from ..training.last_checkpoint import last_whole_checkpoint
 from ..training.monitor import kept_step
 from ..training.record import training_figures
 from ..training.trainer import VAETrainer
-from .checkpoints import ReplaceCheckpoints, find_checkpoints, remove_checkpoints
-from .destinations import check_model_folder, staged
+from .checkpoints import ReplaceCheckpoints, find_checkpoints
+from .destinations import check_model_folder
 from .options import flag_of
 from .result import Result
 from .train_inputs import PATH_ENDS, FormFiles, SentenceFiles, StreamedFiles, open_model
@@ -85,13 +85,10 @@ def run(args: Namespace) -> Result | None:
     model.config.training_run["data"] = "the built-in grammar" if args.file is None else Path(args.file).name
     if held_out is not None:
         metrics.update({name: finite(value) for name, value in trainer.evaluate().items()})
-    with staged(folder) if arguments.should_save else nullcontext(folder) as staging:
-        trainer.save_model(str(staging), _internal_call=True)  # on every process: a sharded model is gathered
-    trainer.save_state()
+    spent = replacement.stale if keeps_checkpoints(args) or not arguments.should_save else find_checkpoints(folder)
+    trainer._save_in(str(folder), overwrite=Overwrite(spent, same_model=not args.overwrite))
     if not arguments.should_save:
         return None
-    remove_checkpoints(replacement.stale if keeps_checkpoints(args) else find_checkpoints(folder))
-    write_card(folder, model.config, str(folder))
     if arguments.push_to_hub:
         _push(trainer, folder)
 
@@ -128,6 +125,7 @@ def _check_destination(folder: Path, args: Namespace, resume: str | None) -> lis
     """Returns the checkpoints of an earlier run, which --overwrite lets this one replace."""
     if resume and not Path(resume, "trainer_state.json").is_file():
         raise ValueError(f"{resume} is not a checkpoint. Pass a checkpoint-N folder of the run to resume.")
+    check_folder(folder, VAE)
     checkpoints = find_checkpoints(folder)
     if resume and Path(resume).resolve().parent == folder.resolve():
         return []

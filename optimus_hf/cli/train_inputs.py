@@ -15,7 +15,7 @@ from ..data.loading import Row
 from ..data.streams import sentence_stream
 from ..models.auto import LstmProcessor, LstmVAE, OptimusForVAE, OptimusProcessor, Seq2SeqCVAE, Seq2SeqCVAEProcessor
 from ..models.optimus.backbones import load_tokenizer
-from ..models.sources import locate, read_settings
+from ..saving.sources import locate, read_settings
 from ..training.arguments import VAETrainingArguments
 from ..training.recipes import Recipe
 from .options import fitting_rows, read_file, read_options, read_table_of_forms

@@ -13,7 +13,7 @@ from ..models.configuration import CONTRASTS, MEAN_NORMS
 from ..models.forms import PAIRS
 from ..models.optimus.configuration_optimus import INJECTIONS, POOLINGS
 from ..models.recurrent.configuration_recurrent import RecurrentConfig
-from ..models.sources import DEFAULT_MODEL
+from ..saving.sources import DEFAULT_MODEL
 from ..training.arguments import VAETrainingArguments
 from ..training.recipes import RECIPES, Recipe, get_recipe
 from .options import add_file_options, add_header_option, flag_of

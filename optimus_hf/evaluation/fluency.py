@@ -12,7 +12,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ..kernels.linear import fast_linears
 from ..models.optimus.backbones import load_model, load_tokenizer
-from ..models.sources import read_model_type
+from ..saving.sources import read_model_type
 from .estimates import Figures, perplexity_of
 
 DEFAULT_CRITIC = "openai-community/gpt2"

@@ -17,18 +17,20 @@ from ..latent.objectives import vae_loss
 from ..latent.posterior import DiagonalGaussian
 from ..latent.priors import MixturePrior
 from ..latent.vectors import as_latents, check_latent_shape
-from .card import listed
+from ..saving.atomic import finish_save
+from ..saving.folders import saving_in
+from ..saving.hub import listed, push
+from ..saving.mixins import SavingMixin
+from ..saving.sources import check_has_backbones, locate, read_vae_settings
 from .configuration import TextVAEConfig
-from .hub import HubMixin, push
 from .lora import lora_layers, merged_state_dict
 from .momentum import MomentumEncoder
 from .outputs import VAEOutput
-from .sources import check_has_backbones, locate, read_vae_settings, remove_other_weights
 
 PRIORS = ("fitted", "standard")
 
 
-class TextVAE(HubMixin, PreTrainedModel, GenerationMixin):
+class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     """Base class. A subclass provides `encode`, `forward(latents=...)` and `max_decoder_tokens`."""
 
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
@@ -126,6 +128,7 @@ class TextVAE(HubMixin, PreTrainedModel, GenerationMixin):
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
         source = pretrained_model_name_or_path and locate(pretrained_model_name_or_path)
+        finish_save(source, kwargs.get("subfolder"))
         if kwargs.get("config") is None:
             delta = read_vae_settings(source, [cls.config_class.model_type], **kwargs).get("delta")
         else:
@@ -160,8 +163,6 @@ class TextVAE(HubMixin, PreTrainedModel, GenerationMixin):
             quantize: store a delta in 8 bits, at a quarter of the size. Outputs change slightly.
         """
         check_storage(delta, quantize)
-        if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
-            raise ValueError(f"{save_directory} is a file. Pass a folder to save the model in.")
         if delta and (args or kwargs.get("push_to_hub") or kwargs.get("variant")):
             raise ValueError("A delta takes none of transformers' saving options. To upload one, call push_to_hub.")
         if lora_layers(self):
@@ -169,10 +170,9 @@ class TextVAE(HubMixin, PreTrainedModel, GenerationMixin):
         self.config.delta = False  # it describes a folder, and the model in memory is always whole
         if not delta:
             super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
-            if is_main_process:
-                remove_other_weights(Path(save_directory), delta=False)
-        elif is_main_process:
-            self._save_delta(Path(save_directory), self.state_dict() if state_dict is None else state_dict, quantize)
+        elif self.should_save_on_this_rank(is_main_process):
+            with saving_in(Path(save_directory), self.config) as staging:
+                self._save_delta(staging, self.state_dict() if state_dict is None else state_dict, quantize)
 
     def push_to_hub(
         self,

@@ -13,14 +13,17 @@ from typing import Any
 import yaml
 from huggingface_hub import ModelCard, ModelCardData
 
-from .local_paths import without_local_paths
-from .sources import is_hub_id
+from ..saving.hub import listed
+from ..saving.local_paths import without_local_paths
+from ..saving.parts import CARD_NAME
+from ..saving.sources import is_hub_id
 
 logger = logging.getLogger(__name__)
 
-CARD_NAME = "README.md"
-
 _MARK = "<!-- Saving again rewrites this card, unless its text was edited."
+_OWN = "<!-- Metadata that goes with this model:"
+# What says something of one model alone, whoever wrote it.
+_OF_ONE_MODEL = ("license", "license_name", "license_link", "language", "datasets", "metrics", "model-index")
 _DESIGN = (
     *("latent_size", "injection", "pooling", "memory_slots"),
     *("vocab_size", "embedding_size", "hidden_size", "word_dropout", "use_latent", "conditions"),
@@ -49,22 +52,25 @@ def write_card(
     tags: Any = None,
     earlier: Path | None = None,
     added: Mapping[str, Any] | None = None,
+    is_another_model: bool = False,
 ) -> None:
     """Write the card of the model that `source`, a path or a Hub id, loads.
 
-    It replaces `earlier` (by default the folder's own) and keeps its metadata, unless someone edited its text.
-    `added` is more metadata.
+    It replaces `earlier` (by default the folder's own), unless someone edited its text, and keeps the metadata that
+    they added. With `is_another_model`, their licence, language and data are not kept. `added` is more metadata.
     """
     earlier = earlier or folder / CARD_NAME
     metadata: dict[str, Any] | None = _metadata_if_replaceable(earlier) if earlier.exists() else {}
     if metadata is None:
         logger.warning(f"{source} has a {CARD_NAME} with someone's own text. It is kept, and no model card is written.")
         return
+    if is_another_model and is_model_card(earlier):
+        metadata = {key: value for key, value in metadata.items() if key not in _OF_ONE_MODEL}
     ours = {**(added or {}), **_metadata(config)}
     all_tags = [*listed(metadata.get("tags")), *listed(ours.get("tags")), *listed(tags), "vae", "text-vae"]
     metadata |= ours | {"tags": list(dict.fromkeys(all_tags))}
     data = ModelCardData(**metadata, ignore_metadata_errors=True)
-    text = "\n\n".join(_sections(config, source))
+    text = "\n\n".join([*_sections(config, source), *_note_of_own_metadata(config)])
     seal = f"{_MARK} {_seal(text)} -->"
     folder.mkdir(parents=True, exist_ok=True)
     ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}\n\n{seal}\n", ignore_metadata_errors=True).save(folder / CARD_NAME)
@@ -93,12 +99,6 @@ def public_name(source: str) -> str:
     return source if is_hub_id(source) else PureWindowsPath(os.path.abspath(source)).name  # splits at / and \
 
 
-def listed(value: Any) -> list[str]:
-    """None, one or several values of a metadata field, each on one line."""
-    values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
-    return [" ".join(str(each).split()) for each in values if each is not None]
-
-
 def _row_without_paths(row: re.Match[str]) -> str:
     value = html.unescape(row[2])
     public = without_local_paths(value)
@@ -122,7 +122,21 @@ def _metadata_if_replaceable(path: Path) -> dict[str, Any] | None:
         metadata = ModelCardData(**{**given, "tags": listed(given.get("tags"))}).to_dict()
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         return None
-    return {key: value for key, value in metadata.items() if key not in ("base_model", "base_model_relation")}
+    own = ["base_model", "base_model_relation", *" ".join(re.findall(f"{_OWN}(.*)-->", parts["text"])).split()]
+    metadata["tags"] = [tag for tag in metadata.get("tags", []) if _tag_word(tag) not in own]
+    return {key: value for key, value in metadata.items() if key not in own}
+
+
+def _note_of_own_metadata(config: Any) -> Iterable[str]:
+    """Names what the model brought, so that the next card can tell it from what someone added."""
+    own = (config.training_run or {}).get("metadata", {})
+    if words := [*sorted(own.keys() & _OF_ONE_MODEL), *map(_tag_word, listed(own.get("tags")))]:
+        yield f"{_OWN} {' '.join(words)} -->"
+
+
+def _tag_word(tag: str) -> str:
+    """A tag itself could end the comment, or hold a path."""
+    return f"tag-{_seal(tag)}"
 
 
 def _backbone_names(config: Any) -> dict[str, str]:

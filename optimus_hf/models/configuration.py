@@ -3,12 +3,14 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedConfig
 
 from ..checks import check_choice, check_flag, check_format, check_integer, check_number, check_positive
-from .hub import HubMixin
+from ..saving.mixins import ConfigSavingMixin
+from .card import is_model_card, write_card, write_shared_card
 
 FORMAT_VERSION = 3
 MEAN_NORMS = ("none", "batch", "layer")
@@ -20,7 +22,7 @@ _CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
 _RECORDS = ("delta", "training_run", "format_version", "prior_components")
 
 
-class TextVAEConfig(HubMixin, PreTrainedConfig):
+class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     """The settings common to all architectures.
 
     Args:
@@ -107,6 +109,13 @@ class TextVAEConfig(HubMixin, PreTrainedConfig):
     def _settle(self) -> None:
         self._settle_contrast()
         self._settle_norm()
+
+    def _write_card(self, folder: Path, source: str, local: Path | None = None, **options: Any) -> None:
+        """How `saving`, which imports no model, gets a card. `local` is a saved copy's card, whose edits are kept."""
+        if local is not None and is_model_card(local):
+            write_shared_card(folder, self, source, options["tags"], options["earlier"], local)
+        else:
+            write_card(folder, self, source, **options)
 
     def _settle_contrast(self) -> None:
         check_choice("contrastive", self.contrastive, CONTRASTS)

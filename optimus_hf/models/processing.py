@@ -8,11 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from transformers import BatchEncoding, ProcessorMixin
+from transformers import AutoProcessor, BatchEncoding, ProcessorMixin
 
-from .hub import HubMixin
+from ..saving.atomic import finish_save
+from ..saving.mixins import SavingMixin
+from ..saving.parts import CLASSIFIER_TYPE
+from ..saving.sources import locate, read_model_type
 from .sentences import as_sentences, check_lengths
-from .sources import CLASSIFIER_TYPE, locate, read_model_type
 
 MAX_LENGTH = 512
 # No token is anywhere near this long, so longer text can be refused without the cost of tokenizing it.
@@ -21,7 +23,7 @@ MAX_CHARACTERS_PER_TOKEN = 200
 TOKENIZER_OPTIONS = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
 
 
-class TextVAEProcessor(HubMixin, ProcessorMixin):
+class TextVAEProcessor(SavingMixin, ProcessorMixin):
     """Base class. A subclass sets `tokenizer` and `max_length`. By default the encoder reads the decoder's tokens."""
 
     max_length: int
@@ -33,6 +35,8 @@ class TextVAEProcessor(HubMixin, ProcessorMixin):
         """Load a saved processor."""
         source = locate(pretrained_model_name_or_path)
         folder = Path(source, kwargs.get("subfolder") or "")
+        if finish_save(folder) and kwargs.get("_from_auto"):  # this class was chosen by the files of the save before
+            return AutoProcessor.from_pretrained(source, *args, **kwargs)
         # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
         for name in map("".join, product(cls._tokenizer_folders, ("tokenizer.json", "tokenizer_config.json"))):
             if folder.is_dir() and not (folder / name).is_file():

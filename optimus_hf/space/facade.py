@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,13 +20,12 @@ from ..latent.posterior import DiagonalGaussian
 from ..latent.seeding import seeded
 from ..latent.vectors import as_latents
 from ..models.base import TextVAE, check_processor_matches, choose_prior
-from ..models.card import write_card
 from ..models.forms import cased_like, folded, one_each, with_conditions
-from ..models.hub import push
 from ..models.recurrent.imputation import BLANK, guessable_words, impute
 from ..models.recurrent.modeling_lstm import LstmVAE
 from ..models.sentences import as_sentences
-from ..models.sources import check_has_backbones, check_keeps_other_kinds
+from ..saving.folders import save_model
+from ..saving.hub import push_model
 from .batching import batches
 from .judge import Judge
 from .paths import gradual_path
@@ -94,18 +92,14 @@ class LatentSpace:
 
         With `delta`, only what differs from the pretrained backbones is saved, and `quantize` stores that in 8 bits.
         """
-        path = Path(folder).expanduser()
-        self._save(path, delta, quantize)
-        write_card(path, self.model.config, os.fspath(folder))
+        save_model(folder, self.model, self.processor, delta=delta, quantize=quantize)
 
     def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
         """Upload what `save_pretrained` writes, in one commit, and return its URL.
 
         `options` are `private`, `token`, `revision`, `create_pr`, `commit_message`, `commit_description` and `tags`.
         """
-        if delta:
-            check_has_backbones(self.model.config, public=True)
-        return push(repo_id, lambda folder: self._save(folder, delta, quantize), self.model.config, **options)
+        return push_model(repo_id, self.model, self.processor, delta=delta, quantize=quantize, **options)
 
     @property
     def latent_size(self) -> int:
@@ -324,11 +318,6 @@ class LatentSpace:
         for name in names:
             check_choice("The condition", name, self.conditions)
         return names
-
-    def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
-        check_keeps_other_kinds(folder, self.model.config.model_type)
-        self.model.save_pretrained(folder, delta=delta, quantize=quantize)
-        self.processor.save_pretrained(folder)
 
     def _encode(self, texts: list[str], *fields: str) -> list[Tensor]:
         results = [torch.empty(len(texts), self.latent_size) for _ in fields]

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ from ..models.optimus.backbones import encoder_positions
 from ..models.optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
 from ..models.processing import MAX_LENGTH, TOKENIZER_OPTIONS
 from ..models.sentences import as_sentences, check_lengths
-from ..models.sources import locate
+from ..saving.folders import save_model
+from ..saving.sources import locate
 from ..space import Sentences
 from .few_labels import REGULARIZATION, fit_linear, label_names, number_labels
 
@@ -65,8 +65,7 @@ class SentenceClassifier:
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Save the model and the tokenizer, as the Auto classes and `pipeline("text-classification")` read them."""
-        self.model.save_pretrained(Path(folder).expanduser())
-        self.tokenizer.save_pretrained(Path(folder).expanduser())
+        save_model(folder, self.model, self.tokenizer, card=False)
 
     def features(self, sentences: Sentences, pairs: Sentences | None = None) -> Tensor:
         """The encoder's pooled features, `[n, hidden]`, in float32 on the CPU."""

@@ -15,10 +15,9 @@ from ..checks import check_choice, check_integer, check_number, check_seed
 from ..data.columns import listed
 from ..latent.posterior import check_finite
 from ..latent.seeding import seeded
-from ..models.card import write_card
-from ..models.hub import push
 from ..models.sentences import as_sentences
-from ..models.sources import check_has_backbones
+from ..saving.folders import save_model
+from ..saving.hub import push_model
 from ..space import MAX_SAMPLES, LatentSpace, Sentences
 from .decoded import encodable_rows
 from .few_labels import fit_linear, label_names
@@ -114,15 +113,12 @@ class LabelConditional:
 
     def save_pretrained(self, folder: str | os.PathLike[str], *, delta: bool = False, quantize: bool = False) -> None:
         """Save the VAE as `LatentSpace.save_pretrained` does, with the labels beside it. `LatentSpace` opens it too."""
-        path = Path(folder).expanduser()
-        self._save(path, delta, quantize)
-        write_card(path, self.space.model.config, os.fspath(folder))
+        save_model(folder, self.space.model, self.space.processor, add=self._write, delta=delta, quantize=quantize)
 
     def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
         """Upload what `save_pretrained` writes. The arguments are those of `LatentSpace.push_to_hub`."""
-        if delta:
-            check_has_backbones(self.space.model.config, public=True)
-        return push(repo_id, lambda folder: self._save(folder, delta, quantize), self.space.model.config, **options)
+        model, processor = self.space.model, self.space.processor
+        return push_model(repo_id, model, processor, add=self._write, delta=delta, quantize=quantize, **options)
 
     @property
     def labels(self) -> list[str]:
@@ -227,11 +223,10 @@ class LabelConditional:
     def _enough(self, target: int) -> Tensor:
         return _SURE * self._margins(self._means[target, None], target)
 
-    def _save(self, folder: Path, delta: bool, quantize: bool) -> None:
+    def _write(self, folder: Path) -> None:
         # The tolerance allows for another device or dtype.
         if (_quiet(self.space).encode(_PROBE) - self._probe).norm() > 0.05 * self._probe.norm():
             raise ValueError("The VAE has changed since its labels were learned. Call LabelConditional.fit again.")
-        self.space._save(folder, delta, quantize)
         write_label_files(folder, self._learned)
 
 

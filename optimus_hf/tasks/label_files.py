@@ -13,12 +13,13 @@ from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
 
 from ..data.columns import listed
 from ..models.auto import MODEL_TYPES
-from ..models.sources import DEFAULT_MODEL, DELTA_NAME, hub_options_in, locate, read_vae_settings
+from ..saving.parts import DELTA_NAME, LABEL_FILES
+from ..saving.sources import DEFAULT_MODEL, hub_options_in, locate, read_vae_settings
 from .few_labels import label_name
 from .label_generators import GENERATORS
 
 FORMAT_VERSION = 1
-LABEL_FILES = SETTINGS_NAME, TENSORS_NAME = "label_conditional.json", "label_conditional.safetensors"
+SETTINGS_NAME, TENSORS_NAME = LABEL_FILES
 
 _REMEDY = "Learn the labels with `optimus-hf condition FILE --output-dir D`, or `LabelConditional.fit`"
 

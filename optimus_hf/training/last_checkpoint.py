@@ -11,9 +11,11 @@ from typing import Any
 from accelerate.utils import broadcast_object_list
 from safetensors import SafetensorError, safe_open
 
+from ..saving.atomic import LOCK, STAGING, finish_save
+from ..saving.parts import STATE_NAME
+
 logger = logging.getLogger(__name__)
 
-STATE_NAME = "trainer_state.json"
 _PART = re.compile(
     r"(model(-\d+-of-\d+)?|lora_state|momentum_encoder)\.safetensors(\.index\.json)?|encoder_tokenizer"
     r"|(optimizer|scheduler|scaler)\.(pt|bin)|rng_state(_\d+)?\.pth|pytorch_model_fsdp.*|\.tmp.*"
@@ -31,6 +33,7 @@ def last_whole_checkpoint(args: Any) -> str | None:
 
 
 def _search(args: Any) -> str | None:
+    finish_save(args.output_dir)  # which may delete an earlier run's checkpoints
     folders = [path for path in Path(args.output_dir).glob("*") if re.fullmatch(r"checkpoint-\d+", path.name)]
     for checkpoint in sorted(folders, key=lambda path: -int(path.name.split("-")[1])):
         name = missing_file(checkpoint, args)
@@ -48,7 +51,7 @@ def _search(args: Any) -> str | None:
 
 def was_being_saved(folder: Path) -> bool:
     """Whether a folder is a Trainer's checkpoint, or what is left of one that was being written or deleted."""
-    names = [path.name for path in folder.glob("*")]
+    names = [path.name for path in folder.glob("*") if path.name not in (STAGING, LOCK)]
     return folder.is_dir() and ("config.json" in names or all(map(_PART.fullmatch, names)))
 
 

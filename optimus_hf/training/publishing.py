@@ -3,6 +3,7 @@
 import json
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache, partial
 from inspect import signature
 from pathlib import Path
@@ -11,13 +12,15 @@ from typing import Any
 from torch import Tensor
 from transformers import Trainer
 from transformers.integrations import TensorBoardCallback
-from transformers.utils import PushInProgress
+from transformers.utils import CONFIG_NAME, PushInProgress
 
-from ..models.card import CARD_NAME, listed, write_card
-from ..models.hub import Upload, hub_errors, open_repository
-from ..models.sources import BackboneUnavailable, check_has_backbones
+from ..saving.atomic import replacing_file
+from ..saving.folders import Overwrite, saving_in
+from ..saving.hub import Upload, hub_errors, listed, open_repository
+from ..saving.parts import CARD_NAME, STATE_NAME
+from ..saving.run_uploads import copy_checkpoint, copy_model, write_logs
+from ..saving.sources import BackboneUnavailable, check_has_backbones
 from .record import amend_run
-from .uploads import copy_checkpoint, copy_model, write_logs
 
 logger = logging.getLogger(__name__)
 
@@ -38,19 +41,30 @@ class PublishingTrainer(Trainer):
             _check_delta(self.model, args)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        """Save the model, its processor, the run's settings and a model card."""
+        """Save the model, its processor, the run's settings and a model card, all or nothing."""
+        self._save_in(output_dir, card=not (_internal_call and self._running))
+        if self.args.push_to_hub and not _internal_call:
+            self.push_to_hub(commit_message="Model save")
+
+    def save_state(self) -> None:
+        """Save the run's logs in `output_dir`."""
+        if self.is_world_process_zero():
+            with replacing_file(Path(self.args.output_dir, STATE_NAME)) as draft:
+                self.state.save_to_json(str(draft))
+
+    def _save_in(self, output_dir: str | None = None, card: bool = True, overwrite: Overwrite | None = None) -> None:
+        """Call it on every process, since a sharded model is gathered."""
+        folder, writes = Path(output_dir or self.args.output_dir), self.args.should_save
+        name = str(output_dir or self.hub_model_id or folder) if card else None
         token, self.args.hub_token = self.args.hub_token, None  # the stock method pickles the arguments
         try:
-            super().save_model(output_dir, _internal_call=True)
+            with saving_in(folder, self.model.config, name, overwrite) if writes else nullcontext(folder) as staging:
+                super().save_model(str(staging), _internal_call=True)
+                # Logs that are there already may be an earlier run's.
+                if writes and (overwrite or (self.state.global_step and (folder / STATE_NAME).is_file())):
+                    self.state.save_to_json(str(staging / STATE_NAME))
         finally:
             self.args.hub_token = token
-        if _internal_call:
-            return
-        if self.args.should_save and not (self.args.push_to_hub and output_dir is None):
-            folder = output_dir or self.args.output_dir
-            write_card(Path(folder), self.model.config, str(folder))
-        if self.args.push_to_hub:
-            self.push_to_hub(commit_message="Model save")
 
     def create_model_card(self, *args: Any, **kwargs: Any) -> None:
         """Write the card in `output_dir`. Of the stock arguments, `tasks` and `dataset_args` are not used."""
@@ -59,8 +73,8 @@ class PublishingTrainer(Trainer):
         config.training_run = amend_run(before, given) or None
         if not self.is_world_process_zero():
             return
-        _amend_saved_run(folder / "config.json", before, config.training_run)
-        write_card(folder, config, self.hub_model_id or str(folder))
+        with saving_in(folder, config, self.hub_model_id or str(folder)) as staging:
+            _amend_saved_run(folder / CONFIG_NAME, staging, before, config.training_run)
 
     def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
         """Create the repository. If it is to be private, one that exists and is public raises a `ValueError`."""
@@ -194,7 +208,8 @@ def _check_delta(model: Any, args: Any) -> None:
     model._check_delta(Path(args.output_dir))
 
 
-def _amend_saved_run(path: Path, before: dict[str, Any] | None, after: dict[str, Any] | None) -> None:
+def _amend_saved_run(path: Path, staging: Path, before: dict[str, Any] | None, after: dict[str, Any] | None) -> None:
     """Copies of a model get their cards from its saved configuration, so that must change too, if it is this run's."""
     if before != after and path.is_file() and (saved := json.loads(path.read_bytes())).get("training_run", 0) == before:
-        path.write_text(json.dumps(saved | {"training_run": after}, indent=2, sort_keys=True) + "\n", encoding="utf-8")
+        text = json.dumps(saved | {"training_run": after}, indent=2, sort_keys=True)
+        (staging / path.name).write_text(text + "\n", encoding="utf-8")

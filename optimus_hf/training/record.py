@@ -5,7 +5,8 @@ from typing import Any
 
 from transformers.trainer_utils import has_length
 
-from ..models.card import listed, public_name
+from ..models.card import public_name
+from ..saving.hub import listed
 from .callbacks import BetaScheduleCallback
 from .monitor import kept_step
 

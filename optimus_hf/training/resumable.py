@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from transformers.trainer_utils import has_length
 
 from ..models.lora import lora_layers, merge_lora
+from ..saving.parts import STATE_NAME
 from .batching import BatchingTrainer
-from .last_checkpoint import STATE_NAME, last_whole_checkpoint
+from .last_checkpoint import last_whole_checkpoint
 from .resuming import check_resumable, load_adapters, load_momentum, load_schedule, save_run_files
 from .signals import HeldSignals
 

@@ -14,16 +14,12 @@ from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..models.configuration import SCHEDULED
 from ..models.lora import lora_state
+from ..saving.parts import ARGUMENTS_NAME, LORA_STATE_NAME, MOMENTUM_NAME
 from .arguments import VAETrainingArguments
 from .last_checkpoint import is_whole, missing_file
 from .schedules import ObjectiveSettings
 
 logger = logging.getLogger(__name__)
-
-ARGUMENTS_NAME = "training_args.json"
-# A checkpoint is a plain model, with any adapters merged. This file keeps them apart, for resuming.
-LORA_STATE_NAME = "lora_state.safetensors"
-MOMENTUM_NAME = "momentum_encoder.safetensors"
 
 _OBJECTIVE = [field.name for field in fields(ObjectiveSettings)]
 # The optimiser's saved state fits only a run with the same trainable weights, and it brings its own rates.
@@ -53,8 +49,6 @@ def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths
     for name, tensors in ((LORA_STATE_NAME, lora_state(model)), (MOMENTUM_NAME, model._momentum.weights)):
         if tensors:
             save_file({key: value.contiguous() for key, value in tensors.items()}, folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)
 
 
 def load_schedule(checkpoint: Path, model: Any) -> None:

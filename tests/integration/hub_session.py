@@ -13,7 +13,7 @@ from transformers import AutoModel, AutoProcessor
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
 from optimus_hf.cli import main
-from optimus_hf.models.sources import DEFAULT_MODEL, SHIPPED
+from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
 SENTENCES = ["A dog sleeps by the river.", "Two girls sing.", "A pilot will dance on the beach."]
 BACKBONES = "maker/encoder", "maker/decoder"
@@ -43,13 +43,24 @@ def push():
     space.push_to_hub("delta", delta=True)
     space.push_to_hub("me/was-whole")
     space.push_to_hub("me/was-whole", delta=True)
+    other = OptimusForVAE.from_encoder_decoder_pretrained(*BACKBONES, latent_size=8)
+    other.config.training_run = {"metadata": {"license": "cc0-1.0", "language": ["de"]}}
+    LatentSpace(other, processor).push_to_hub("me/sharded")
+    HfApi().upload_file(path_or_fileobj=b"Mine.", path_in_repo="notes.txt", repo_id="me/sharded")
+    other.push_to_hub("me/sharded", max_shard_size="20KB")
+    model.push_to_hub("me/sharded", max_shard_size="100KB")
     processor.push_to_hub("me/in-parts")
     model.push_to_hub("me/in-parts", tags=["mine"])
     HfApi().upload_file(path_or_fileobj=b"My own words.", path_in_repo="README.md", repo_id="me/edited")
     space.push_to_hub("me/edited")
     arguments = VAETrainingArguments("edited", use_cpu=True, bf16=False)
     VAETrainer(model, arguments, processing_class=processor).push_to_hub()
-    report = {"outputs": outputs(space)}
+    report = {"outputs": outputs(space), "other_kind": []}
+    for part in (space, processor):
+        try:
+            part.push_to_hub("maker/decoder")
+        except ValueError as error:
+            report["other_kind"].append(str(error))
 
     Path("out").mkdir()
     Path("out/private.txt").write_text("\n".join(SENTENCES))
@@ -81,7 +92,7 @@ def follow(tag, code):
 
 
 def load():
-    names = "by-trainer", "whole", "delta", "was-whole", "in-parts", "edited", "by-command"
+    names = "by-trainer", "whole", "delta", "was-whole", "sharded", "in-parts", "edited", "by-command"
     report = {name: outputs(LatentSpace.from_pretrained(f"me/{name}")) for name in names}
     report["auto"] = outputs(
         LatentSpace(AutoModel.from_pretrained("me/delta"), AutoProcessor.from_pretrained("me/delta"))

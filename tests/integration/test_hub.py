@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,7 @@ from huggingface_hub import ModelCard
 from mock_hub import MockHub
 from tiny import save_backbone
 
-from optimus_hf.models.hub import HTTPError, hub_errors
+from optimus_hf.saving.hub import HTTPError, hub_errors
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +21,7 @@ def session(backbone, tmp_path_factory):
     def run(half):
         folder = tmp_path_factory.mktemp(half)
         argv = sys.executable, Path(__file__).with_name("hub_session.py"), half, "report.json"
-        environment = hub.environment(folder / "home") | {"PYTHONPATH": str(Path(__file__).parents[1])}
+        environment = hub.environment(folder / "home") | {"PYTHONPATH": os.pathsep.join(sys.path)}
         subprocess.run(argv, cwd=folder, env=environment, check=True)
         return json.loads((folder / "report.json").read_text())
 
@@ -44,7 +45,7 @@ def card(hub, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["by-trainer", "whole", "delta", "was-whole", "in-parts", "edited", "auto", "by-command"]
+    "name", ["by-trainer", "whole", "delta", "was-whole", "sharded", "in-parts", "edited", "auto", "by-command"]
 )
 def test_what_was_pushed_gives_the_same_outputs(session, name):
     _, _, pushed, loaded = session
@@ -60,6 +61,22 @@ def test_a_delta_pins_its_backbones(session):
         (f"maker/{role}", revision) for role, revision in zip(FAMILIES, revisions, strict=True)
     ]
     assert "model.safetensors" not in hub.files("me/delta")
+
+
+def test_a_push_replaces_its_own_part_and_no_more(session):
+    hub = session[0]
+    files = hub.files("me/sharded")
+    shards = set(json.loads(files["model.safetensors.index.json"])["weight_map"].values())
+    assert {name for name in files if name.endswith(".safetensors")} == shards
+    assert {"notes.txt", "tokenizer.json", "encoder_tokenizer/tokenizer.json"} <= files.keys()
+    assert (card(hub, "sharded").data.license, card(hub, "sharded").data.language) == ("mit", None)
+    assert [name for name in hub.files("me/was-whole") if name.endswith(".safetensors")] == ["delta.safetensors"]
+
+
+def test_a_push_never_replaces_a_backbone(session):
+    hub, _, pushed, _ = session
+    assert ["holds a gpt2 model" in error for error in pushed["other_kind"]] == [True, True]
+    assert len(hub.commits["maker/decoder"]) == 2  # both are its maker's
 
 
 def test_cached_backbones_need_no_request(session):

@@ -9,6 +9,7 @@ PACKAGE = Path(optimus_hf.__file__).parent
 # A part imports only from parts on earlier lines.
 ORDER = [
     ["checks", "kernels"],
+    ["saving"],
     ["latent"],
     ["models"],
     ["data"],
@@ -30,7 +31,7 @@ def test_parts_import_only_from_below():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if parts[0] in RANK and isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 crossings.append((parts[0], node.module.split(".")[0]))
-    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "kernels"}
+    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "kernels", "saving"}
     assert [(source, target) for source, target in crossings if RANK[target] >= RANK[source]] == []
 
 

@@ -11,7 +11,7 @@ from pages import README, ROOT, blocks, commands
 from tiny import SENTENCES
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
-from optimus_hf.models.sources import SHIPPED
+from optimus_hf.saving.sources import SHIPPED
 
 NAME, VERBS = "everyday-english", "english-verbs"
 VERB_CARD = ROOT / f"model_cards/{VERBS}.md"

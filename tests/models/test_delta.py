@@ -199,9 +199,9 @@ def test_a_delta_never_replaces_its_backbone(own_decoder, make_trainer, cli, tmp
     space.save_pretrained(tmp_path / "whole")
     for command in (["export", decoder, "--delta"], ["train", "--output-dir", decoder, "--save-delta"]):
         status, _, error = cli(*command, "--model", tmp_path / "whole", "--overwrite")
-        assert status == 2 and "holds the decoder" in error
+        assert status == 2 and "holds a gpt2 model" in error
     for save in (partial(space.save_pretrained, delta=True), make_trainer(*own_decoder, save_delta=True).save_model):
-        with pytest.raises(ValueError, match="holds the decoder"):
+        with pytest.raises(ValueError, match="holds a gpt2 model"):
             save(decoder)
     assert {path: path.read_bytes() for path in decoder.iterdir()} == before
 

@@ -5,14 +5,14 @@ from typing import Any
 from transformers import AutoConfig, PreTrainedConfig
 
 from ...checks import check_choice, check_flag, check_format, check_integer, check_number
-from ..hub import HubMixin
-from ..sources import CLASSIFIER_TYPE
+from ...saving.mixins import ConfigSavingMixin
+from ...saving.parts import CLASSIFIER_TYPE
 from .configuration_optimus import POOLINGS, backbone_config
 
 FORMAT_VERSION = 1
 
 
-class OptimusClassifierConfig(HubMixin, PreTrainedConfig):
+class OptimusClassifierConfig(ConfigSavingMixin, PreTrainedConfig):
     """The configuration of `OptimusForSequenceClassification`.
 
     `num_labels`, `id2label` and `problem_type` are as everywhere in transformers. One label means regression.

@@ -14,15 +14,10 @@ from torch import Tensor
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.utils import cached_file
 
+from ...saving.folders import check_folder
+from ...saving.parts import DELTA_NAME, VAE
+from ...saving.sources import BackboneUnavailable, check_has_backbones, hub_options_in
 from .. import differences
-from ..sources import (
-    DELTA_NAME,
-    BackboneUnavailable,
-    check_has_backbones,
-    check_is_no_backbone,
-    hub_options_in,
-    remove_other_weights,
-)
 from . import backbones
 from .configuration_optimus import OptimusConfig
 
@@ -32,13 +27,13 @@ _BACKBONE_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")
 
 
 def check_can_save_delta(config: OptimusConfig, folder: Path) -> None:
-    check_is_no_backbone(config, folder)
+    check_folder(folder, VAE)
     for role, source in _sources(config).items():
         _pretrained_weights(role, source, config, {})
 
 
 def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: bool) -> None:
-    check_is_no_backbone(model.config, folder)
+    """`folder` is an empty one from `saving_in`."""
     if model.dtype != torch.float32:
         logger.warning(
             f"Rounding to {model.dtype} hides LoRA's low rank. For a small delta, load the model in float32."
@@ -54,16 +49,15 @@ def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: b
         base |= pretrained
     delta = differences.subtract(_untied(model, weights), base)
     config.delta, config.architectures = True, [type(model).__name__]
-    folder.mkdir(parents=True, exist_ok=True)
     save_file(differences.quantise(delta) if quantize else delta, folder / DELTA_NAME, {"format": "pt"})
     config.save_pretrained(folder)
     model.generation_config.save_pretrained(folder)
-    remove_other_weights(folder, delta=True)
 
 
 def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
     """All the weights of the model in `source`. `options` are those of `from_pretrained`."""
-    delta = load_file(cached_file(source, DELTA_NAME, **hub_options_in(options)))
+    path = cached_file(source, DELTA_NAME, **hub_options_in(options))
+    delta = {name: value.clone() for name, value in load_file(path).items()}  # Windows cannot replace a mapped file
     base: dict[str, Tensor] = {}
     for role, backbone in _sources(config).items():
         pretrained = _pretrained_weights(role, backbone, config, options)

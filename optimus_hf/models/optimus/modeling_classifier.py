@@ -15,9 +15,10 @@ from transformers.utils import cached_file
 
 from ...checks import check_flag, check_integer
 from ...kernels.tracing import is_transformed
+from ...saving.mixins import SavingMixin
+from ...saving.parts import CLASSIFIER_TYPE
+from ...saving.sources import HUB_OPTIONS, locate, read_settings
 from ..base import load_strictly
-from ..hub import HubMixin
-from ..sources import CLASSIFIER_TYPE, HUB_OPTIONS, check_keeps_other_kinds, locate, read_settings
 from . import backbones
 from .configuration_classifier import OptimusClassifierConfig
 from .configuration_optimus import OptimusConfig
@@ -27,7 +28,7 @@ from .pooling import pooled_features
 _SETTINGS = ("id2label", "label2id", "problem_type", "freeze_encoder", "classifier_dropout")
 
 
-class OptimusForSequenceClassification(HubMixin, PreTrainedModel):
+class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
     """The encoder of an Optimus VAE under dropout and one linear layer: for sentences, pairs and regression.
 
     As in the paper, the layer reads the encoder's pooled feature, and not z. `from_pretrained` builds one from a VAE,
@@ -107,13 +108,6 @@ class OptimusForSequenceClassification(HubMixin, PreTrainedModel):
         weights["classifier.weight"] = 0.02 * torch.randn(config.num_labels, config.encoder.hidden_size)
         weights["classifier.bias"] = torch.zeros(config.num_labels)
         return load_strictly(super().from_pretrained, None, *args, config=config, state_dict=weights, **kwargs)
-
-    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Save the encoder and the linear layer. Save the encoder's tokenizer in the same folder."""
-        if os.path.isfile(save_directory):  # transformers would only log this, and save nothing
-            raise ValueError(f"{save_directory} is a file. Pass a folder to save the classifier in.")
-        check_keeps_other_kinds(save_directory, CLASSIFIER_TYPE)
-        super().save_pretrained(save_directory, *args, **kwargs)
 
     def train(self, mode: bool = True) -> "OptimusForSequenceClassification":
         """As in torch, except that a frozen encoder stays in evaluation mode."""

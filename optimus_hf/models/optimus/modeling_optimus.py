@@ -18,10 +18,10 @@ from ...kernels.recompute import recomputing
 from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import token_losses
 from ...latent.posterior import DiagonalGaussian
+from ...saving.sources import HUB_OPTIONS
 from ..base import TextVAE
 from ..configuration import check_settings
 from ..posterior_head import PosteriorHead
-from ..sources import HUB_OPTIONS
 from . import backbones
 from .attention import LATENT_ATTENTION
 from .configuration_optimus import OptimusConfig

@@ -13,7 +13,7 @@ from ...latent.posterior import DiagonalGaussian
 from ...models.optimus.configuration_optimus import OptimusConfig
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.outputs import VAEOutput
-from ...models.sources import DIALOGUE_TYPE
+from ...saving.parts import DIALOGUE_TYPE
 from .fusion import space_fusion, style_fusion
 
 DIALOGUE_FORMAT = 1

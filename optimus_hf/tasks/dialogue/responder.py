@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterable
 from copy import deepcopy
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,7 +19,8 @@ from ...models.base import check_processor_matches
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.sentences import as_sentences
-from ...models.sources import check_keeps_other_kinds, locate, read_model_type, read_settings
+from ...saving.folders import save_model
+from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
 from ..decoded import encodable_rows
 from .contexts import as_contexts, as_turns, context_batch
@@ -125,9 +125,7 @@ class Responder:
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Save the whole model and its processor. A folder that holds another kind of model is refused."""
-        check_keeps_other_kinds(Path(folder).expanduser(), DialogueConfig.model_type)
-        self.model.save_pretrained(Path(folder).expanduser())
-        self.processor.save_pretrained(Path(folder).expanduser())
+        save_model(folder, self.model, self.processor, card=False)
 
     def respond(
         self,

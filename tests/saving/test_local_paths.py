@@ -1,7 +1,7 @@
 import pytest
 
 from optimus_hf.models.card import public_name
-from optimus_hf.models.local_paths import without_local_paths
+from optimus_hf.saving.local_paths import without_local_paths
 
 
 @pytest.mark.parametrize(

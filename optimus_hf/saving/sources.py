@@ -3,16 +3,15 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedConfig
 
+from .atomic import finish_save
+from .parts import CLASSIFIER_TYPE
+
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
-DELTA_NAME = "delta.safetensors"
-WHOLE_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors")
-CLASSIFIER_TYPE, DIALOGUE_TYPE = "optimus-classifier", "optimus-dialogue"
 DEFAULT_MODEL = "everyday-english"
 DEFAULT_CVAE = "english-verbs"
 SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
@@ -43,21 +42,10 @@ def read_model_type(source: str | os.PathLike[str]) -> str | None:
     return read_settings(source).get("model_type")
 
 
-def check_keeps_other_kinds(folder: str | os.PathLike[str], model_type: str) -> None:
-    """Refuse to save a task's model over one of another kind, or the reverse. One VAE may replace another."""
-    if Path(folder, "config.json").is_file():
-        kinds = {model_type, None}  # a damaged config.json may stand beside whole weights of any kind
-        with suppress(ValueError):
-            kinds = {model_type, read_model_type(folder)}
-        if len(kinds) > 1 and kinds & {CLASSIFIER_TYPE, DIALOGUE_TYPE}:
-            raise ValueError(
-                f"{folder} holds another kind of model, or a damaged one, which would be lost. Choose another folder."
-            )
-
-
 def read_settings(source: str | os.PathLike[str], **options: Any) -> dict[str, Any]:
     """The `config.json` of a folder or Hub repository. Options other than the Hub's are ignored."""
     path = Path(source, options.get("subfolder") or "")
+    finish_save(path)
     if path.is_file():
         raise ValueError(f"{path} is a file, not a model. Pass the folder that holds config.json and the weights.")
     if path.is_dir() and not (path / "config.json").is_file():
@@ -105,15 +93,3 @@ def check_has_backbones(config: Any, public: bool) -> None:
             raise ValueError(f"This model's {role} names no pretrained one, so it has no delta. Save it whole.")
         if public and (os.path.isabs(name) or os.path.isdir(name)):
             raise ValueError(f"The {role} is the folder {name}, so nobody else could load a delta. Push it whole.")
-
-
-def check_is_no_backbone(config: Any, folder: Path) -> None:
-    for role in config.sub_configs:
-        if os.path.isdir(name := config.backbone_source(role)["name"]) and folder.is_dir() and folder.samefile(name):
-            raise ValueError(f"{folder} holds the {role} that a delta needs, and would lose it. Choose another folder.")
-
-
-def remove_other_weights(folder: Path, delta: bool) -> None:
-    """Delete the weights of the other kind, which saving a delta or a whole model has just left stale."""
-    for path in [path for pattern in (WHOLE_WEIGHTS if delta else [DELTA_NAME]) for path in folder.glob(pattern)]:
-        path.unlink(missing_ok=True)

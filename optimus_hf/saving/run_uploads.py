@@ -11,10 +11,8 @@ from typing import Any
 from transformers.integrations import rewrite_logs
 from transformers.utils import CONFIG_NAME, GENERATION_CONFIG_NAME, SAFE_WEIGHTS_INDEX_NAME, SAFE_WEIGHTS_NAME
 
-from ..models.local_paths import without_local_paths
-from ..models.sources import DELTA_NAME
-from .last_checkpoint import STATE_NAME
-from .resuming import ARGUMENTS_NAME, LORA_STATE_NAME, MOMENTUM_NAME
+from .local_paths import without_local_paths
+from .parts import ARGUMENTS_NAME, DELTA_NAME, LORA_STATE_NAME, MOMENTUM_NAME, STATE_NAME
 
 _RESUMING_FILES = (
     *(STATE_NAME, LORA_STATE_NAME, MOMENTUM_NAME, "optimizer.pt", "scheduler.pt", "scaler.pt", "rng_state.pth"),

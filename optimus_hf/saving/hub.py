@@ -1,22 +1,25 @@
 """Uploading to the Hugging Face Hub: one commit, holding only what was saved for it. Every push goes through here."""
 
-import os
+import json
+import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from copy import copy, deepcopy
-from inspect import signature
+from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from huggingface_hub import CommitInfo, CommitOperationAdd, HfApi
+from huggingface_hub import CommitInfo, CommitOperationAdd, CommitOperationDelete, HfApi
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError, HTTPError  # the last is its HTTP library's
-from transformers import PreTrainedModel
+from transformers.utils import CONFIG_NAME
 from transformers.utils.hub import create_and_tag_model_card
 
-from .card import CARD_NAME, is_model_card, listed, write_card, write_shared_card
+from .atomic import STAGING, file_names
+from .folders import check_finite, save_model
 from .local_paths import remove_local_paths, without_local_paths
-from .sources import CLASSIFIER_TYPE
+from .parts import CARD_NAME, CLASSIFIER_TYPE, check_replaceable, kind_of, superseded
+from .sources import check_has_backbones
 
 
 class Upload:
@@ -38,11 +41,13 @@ class Upload:
         self._config, self._tags = deepcopy(config), listed(tags)
         if getattr(config, "training_run", None):
             self._config.training_run = without_local_paths(config.training_run)
-        self._local_card = local_card if local_card and is_model_card(local_card) else None
+        self._local_card = local_card
         self._scratch = TemporaryDirectory()
-        self._folder = Path(self._scratch.name)
+        self._folder = Path(self._scratch.name, STAGING)  # the commit is what makes it all or nothing
         try:
+            self._folder.mkdir()
             save(self._folder)
+            check_finite(self._folder)
             remove_local_paths(self._folder)
         except BaseException:
             self._scratch.cleanup()
@@ -64,27 +69,39 @@ class Upload:
             repo_id = open_repository(repo_id, private, token)
             if revision is not None and not revision.startswith("refs/pr") and not create_pr:
                 api.create_branch(repo_id, branch=revision, exist_ok=True)
+            base = None if create_pr else revision
+            present = api.list_repo_files(repo_id, revision=base)
+            if CONFIG_NAME in present:
+                self._check_kind(api, repo_id, base)
             if self._config is not None:
-                self._write_card(api, repo_id, None if create_pr else revision)
-            files = sorted(filter(Path.is_file, self._folder.rglob("*")))
+                self._write_card(api, repo_id, base)
+            names = file_names(self._folder)
+            deletions = [CommitOperationDelete(name) for name in _superseded_anywhere(present, names)]
             return api.create_commit(
                 repo_id,
-                [CommitOperationAdd(path.relative_to(self._folder).as_posix(), path) for path in files],
+                [*deletions, *(CommitOperationAdd(name, self._folder / name) for name in names)],
                 commit_message=commit_message or "Upload with optimus-hf",
                 commit_description=commit_description,
                 revision=revision,
                 create_pr=create_pr,
             )
 
+    def _check_kind(self, api: HfApi, repo_id: str, revision: str | None) -> None:
+        theirs = Path(api.hf_hub_download(repo_id, CONFIG_NAME, revision=revision))
+        try:
+            found = kind_of({**json.loads(theirs.read_bytes())})
+        except (ValueError, TypeError):  # pushing again repairs it, and the history keeps what was there
+            return
+        ours = self._folder / CONFIG_NAME
+        check_replaceable(repo_id, found, kind_of(json.loads(ours.read_bytes())) if ours.is_file() else None)
+
     def _write_card(self, api: HfApi, repo_id: str, revision: str | None) -> None:
         on_hub = _card_on_hub(api, repo_id, revision)
         if self._config.model_type == CLASSIFIER_TYPE:  # ours describes a VAE
             if on_hub is None or self._tags:
                 create_and_tag_model_card(repo_id, self._tags, token=api.token).save(self._folder / CARD_NAME)
-        elif self._local_card:
-            write_shared_card(self._folder, self._config, repo_id, self._tags, on_hub, self._local_card)
         else:
-            write_card(self._folder, self._config, repo_id, self._tags, on_hub)
+            self._config._write_card(self._folder, repo_id, self._local_card, tags=self._tags, earlier=on_hub)
 
 
 def push(
@@ -99,39 +116,27 @@ def push(
     return Upload(save, config, tags).send(repo_id, **options)
 
 
-class HubMixin:
-    """Sends transformers' two ways of pushing a model, a configuration or a processor through `push`."""
+def push_model(
+    repo_id: str,
+    model: Any,
+    processor: Any,
+    *,
+    delta: bool,
+    quantize: bool,
+    add: Callable[[Path], None] | None = None,
+    **options: Any,
+) -> CommitInfo:
+    """Upload what `save_model` writes."""
+    if delta:
+        check_has_backbones(model.config, public=True)
+    save = partial(save_model, model=model, processor=processor, add=add, delta=delta, quantize=quantize)
+    return push(repo_id, save, model.config, **options)
 
-    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """transformers' `save_pretrained`. With `push_to_hub=True`, it also uploads what it saved, and nothing else."""
-        save = super().save_pretrained  # type: ignore[misc]
-        given = signature(save).bind(save_directory, *args, **kwargs).arguments
-        if not given.pop("push_to_hub", False):
-            return save(save_directory, *args, **kwargs)
-        del given["save_directory"]
-        options = given.pop("kwargs", {})
-        if "token" in given:
-            options["token"] = given.pop("token")
 
-        def write(folder: str | os.PathLike[str]) -> Any:  # saving empties the state_dict that it is given
-            return save(folder, **{name: copy(value) for name, value in given.items()})
-
-        saved = write(save_directory)
-        if given.get("is_main_process", True) and os.environ.get("RANK", "0") == "0":
-            self._push(options.pop("repo_id", None) or Path(save_directory).absolute().name, write, options)
-        return saved
-
-    def push_to_hub(self, repo_id: str, *, max_shard_size: int | str | None = "50GB", **options: Any) -> Any:
-        """Upload what `save_pretrained` writes, in one commit. Only a model brings a card.
-
-        `options` are as in transformers (`private`, `token`, …).
-        """
-        sharding = {"max_shard_size": max_shard_size} if isinstance(self, PreTrainedModel) else {}
-        return self._push(repo_id, lambda folder: self.save_pretrained(folder, **sharding), options)
-
-    def _push(self, repo_id: str, save: Callable[[Path], Any], options: dict[str, Any]) -> CommitInfo:
-        tags = listed(getattr(self, "model_tags", None)) + listed(options.pop("tags", None))
-        return push(repo_id, save, getattr(self, "config", None), tags=tags, **options)
+def listed(value: Any) -> list[str]:
+    """None, one or several values of a metadata field, each on one line."""
+    values = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+    return [" ".join(str(each).split()) for each in values if each is not None]
 
 
 def open_repository(repo_id: str, private: bool | None, token: bool | str | None) -> str:
@@ -157,6 +162,16 @@ def hub_errors(repo_id: str | None) -> Iterator[None]:
         raise
     except HTTPError as error:
         raise ConnectionError(f"The Hub could not be reached to push {repo_id}. {remedy} ({error})") from error
+
+
+def _superseded_anywhere(present: list[str], written: list[str]) -> list[str]:
+    """The files that an upload leaves stale, at the top of the repository and in each checkpoint that it holds."""
+
+    def under(prefix: str, names: list[str]) -> list[str]:
+        return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+    prefixes = {"", *(name.removesuffix(CONFIG_NAME) for name in written if posixpath.basename(name) == CONFIG_NAME)}
+    return sorted(top + name for top in prefixes for name in superseded(under(top, present), under(top, written)))
 
 
 def _card_on_hub(api: HfApi, repo_id: str, revision: str | None) -> Path | None:
