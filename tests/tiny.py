@@ -75,6 +75,26 @@ def save_backbone(family, folder, hidden_size=32, positions=POSITIONS):
     return str(folder)
 
 
+def save_original(encoder, decoder, folder):
+    """A checkpoint in the original code's layout. `folder` is named checkpoint-7."""
+    encoder = transformers.AutoModel.from_pretrained(encoder)
+    decoder = transformers.AutoModelForCausalLM.from_pretrained(decoder)
+    decoder.resize_token_embeddings(decoder.config.vocab_size + 3, mean_resizing=False)
+    extras = {
+        "encoder": {"linear.weight": torch.randn(10, 32)},
+        "decoder": {
+            "transformer.linear.weight": torch.randn(64, 5),
+            "transformer.linear_emb.weight": torch.randn(32, 5),
+            "transformer.h.0.attn.bias": torch.ones(1, 1, 40, 40),
+        },
+    }
+    for role, model in (("encoder", encoder), ("decoder", decoder)):
+        part = folder / f"checkpoint-{role}-7"
+        model.config.save_pretrained(part)
+        torch.save({**model.state_dict(), **extras[role]}, part / "pytorch_model.bin")
+    return folder
+
+
 def assert_same_weights(first, second, atol=0.0):
     torch.testing.assert_close(dict(first.state_dict()), dict(second.state_dict()), atol=atol, rtol=0)
 

@@ -3,8 +3,7 @@ import shutil
 
 import pytest
 import torch
-from tiny import INJECTIONS
-from transformers import AutoModel, AutoModelForCausalLM
+from tiny import INJECTIONS, save_original
 
 from optimus_hf import OptimusForVAE, OptimusProcessor
 
@@ -49,25 +48,10 @@ class Payload:
 @pytest.fixture
 def original(backbone, tmp_path):
     """A tiny checkpoint in the original layout, whose argument files would leave a mark if they were unpickled."""
-    encoder, decoder = (
-        AutoModel.from_pretrained(backbone("bert")),
-        AutoModelForCausalLM.from_pretrained(backbone("gpt2")),
-    )
-    decoder.resize_token_embeddings(decoder.config.vocab_size + 3, mean_resizing=False)
-    extras = {
-        "encoder": {"linear.weight": torch.randn(10, 32)},
-        "decoder": {
-            "transformer.linear.weight": torch.randn(64, 5),
-            "transformer.linear_emb.weight": torch.randn(32, 5),
-            "transformer.h.0.attn.bias": torch.ones(1, 1, 40, 40),
-        },
-    }
-    for role, model in (("encoder", encoder), ("decoder", decoder)):
-        part = tmp_path / "checkpoint-7" / f"checkpoint-{role}-7"
-        model.config.save_pretrained(part)
-        torch.save({**model.state_dict(), **extras[role]}, part / "pytorch_model.bin")
+    folder = save_original(backbone("bert"), backbone("gpt2"), tmp_path / "checkpoint-7")
+    for part in folder.iterdir():
         torch.save(Payload(tmp_path / "mark"), part / "training_encoder_args.bin")
-    return tmp_path / "checkpoint-7"
+    return folder
 
 
 @pytest.fixture
