@@ -8,8 +8,8 @@ the new files are written inside it, under `STAGING`:
     plan.json   what is to be deleted
 
 The save takes effect when `first` moves, which is one rename. Until then the folder's own files are untouched. From
-then on the rest is renaming and deleting, and whoever next opens the folder or saves in it can finish it. `first` is the file
-that the Auto classes read before any code of this package runs, so they never pair it with the other save's files.
+then on the rest is renaming and deleting, and whoever next opens the folder or saves in it can finish it. `first` is
+the file that the Auto classes read before any code of this package runs, so they never pair it with the old files.
 """
 
 import json
