@@ -1,4 +1,4 @@
-"""Time `optimus-hf train` with its defaults, then measure the model's reconstructions, samples and probes.
+"""Time `optimus-hf train` with no wording, then measure the model's reconstructions, samples and probes.
 
     python benchmarks/main_job.py snli/train.txt snli/valid.txt --output-dir runs/snli
 
@@ -60,6 +60,7 @@ def main() -> None:
     parser.add_argument("--critic", default=DEFAULT_CRITIC)
     args, flags = parser.parse_known_args()
     options = ReadOptions(text_column=args.text_column)
+    flags += ["--wording-tokens", "0"]
     flags += ["--text-column", args.text_column] if args.text_column else []
     training, held_out = (
         [row.text for row in read_rows(path, options)] for path in (args.train_file, args.held_out_file)

@@ -63,7 +63,8 @@ def build(backbone):
 
     def build(encoder="bert", decoder="gpt2", **settings):
         names = backbone(encoder), backbone(decoder)
-        settings = {"latent_size": 8, "initializer_range": 0.2, "injection_initializer_range": 0.2, **settings}
+        size = {} if "learned_size" in settings else {"latent_size": 8}
+        settings = {**size, "initializer_range": 0.2, "injection_initializer_range": 0.2, **settings}
         torch.manual_seed(0)
         model = OptimusForVAE.from_encoder_decoder_pretrained(*names, **settings)
         return model, processor(names, settings.get("add_boundary_tokens", False))

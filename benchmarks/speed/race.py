@@ -19,6 +19,7 @@ HELD_OUT = 200
 PAPER_ALLOWANCE = 5  # times what `fast` took: the target, beyond which more time would prove nothing
 _LANGVAE_BATCH = 50
 _FAST = get_recipe("fast")
+_NO_WORDING = {"wording_tokens": 0}  # with one, any model would reach the goal before its first step
 _BACKBONES = _FAST.encoder, _FAST.decoder
 
 
@@ -49,7 +50,7 @@ def run_recipe(name: str, sentences: list[str], stopwatch: Stopwatch, device: st
         arguments = VAETrainingArguments(folder, use_cpu=device == "cpu", **quiet, **recipe.training)
         set_seed(arguments.seed)
         trainer = VAETrainer(
-            OptimusForVAE.from_encoder_decoder_pretrained(*_BACKBONES, **recipe.model),
+            OptimusForVAE.from_encoder_decoder_pretrained(*_BACKBONES, **recipe.model | _NO_WORDING),
             arguments,
             train_dataset=sentences,
             processing_class=OptimusProcessor.from_encoder_decoder_pretrained(*_BACKBONES, **recipe.processor),

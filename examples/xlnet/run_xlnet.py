@@ -146,8 +146,8 @@ def adapt(
 def train_vae(
     processor: OptimusProcessor, train: list[str], held_out: list[str], args: argparse.Namespace
 ) -> dict[str, float]:
-    """The settings are those of the fast recipe, but for the pooling and the number of steps."""
-    settings = RECIPE.model | {"pooling": args.pooling}
+    """The settings are those of the fast recipe, with another pooling and number of steps, and no wording."""
+    settings = RECIPE.model | {"pooling": args.pooling, "wording_tokens": 0}
     model = OptimusForVAE.from_encoder_decoder_pretrained(args.output_dir / "xlnet", args.decoder, **settings)
     arguments = VAETrainingArguments(
         str(args.output_dir / "vae"),

@@ -107,7 +107,7 @@ def _of_sentences(args: Namespace) -> Figure:
     if len(rows) > args.max_sentences:
         logger.info(f"Plotting {args.max_sentences:,} of {len(rows):,} sentences, chosen at random (--max-sentences).")
         rows = random.Random(args.seed).sample(rows, args.max_sentences)
-    posterior = space.posterior([row.text for row in rows])
+    posterior = space.posterior([row.text for row in rows]).learned
     if args.picture == "kl":
         if space.model.config.deterministic:
             raise ValueError("A CEAE has no posterior, so it has no KL to plot. Plot its map instead.")

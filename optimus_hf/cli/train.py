@@ -29,6 +29,7 @@ from .train_options import (
     chosen_architecture,
     chosen_recipe,
     given_training_flags,
+    keep_saved_design,
     keeps_checkpoints,
     step_size,
     training_arguments,
@@ -39,7 +40,16 @@ __all__ = ["add_arguments", "run"]
 logger = logging.getLogger(__name__)
 
 BUILT_IN_STEPS = {"optimus": 150, "lstm": 600}
-_SUMMARY = ("nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu", "eval_conversion_accuracy")
+_SUMMARY = (
+    "nll",
+    "kl",
+    "beta",
+    "eval_loss",
+    "eval_kl",
+    "eval_bleu",
+    "eval_bleu_without_wording",
+    "eval_conversion_accuracy",
+)
 
 
 def run(args: Namespace) -> Result | None:
@@ -58,6 +68,9 @@ def run(args: Namespace) -> Result | None:
         logger.info(
             f"Resuming from {found}." if found else f"{folder} has no whole checkpoint, so the run starts anew."
         )
+
+    if arguments.resume_from_checkpoint and architecture == "optimus":
+        keep_saved_design(recipe, args, Path(arguments.resume_from_checkpoint))
 
     set_seed(arguments.seed)
     model, processor = open_model(args, architecture, recipe, arguments, files)
@@ -153,8 +166,8 @@ def _announce(sentences: int | None, unit: str, args: Namespace, arguments: VAET
 
 
 def _token_loss(space: LatentSpace, sentences: list[str]) -> float:
-    """The reconstruction loss from the posterior mean, in nats per token."""
-    latents = space.encode(sentences)
+    """The reconstruction loss from the learned part's mean, in nats per token."""
+    latents = space._without_wording(space.encode(sentences))
     if not latents.isfinite().all():
         return math.inf
     return -space.score(sentences, latents).sum().item() / sum(space.processor.count_tokens(sentences))

@@ -3,6 +3,7 @@
 import math
 from argparse import SUPPRESS, ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from transformers import HfArgumentParser
@@ -11,7 +12,7 @@ from ..checkpoints.loading import architecture_of
 from ..models.auto import ARCHITECTURES
 from ..models.configuration import CONTRASTS, MEAN_NORMS
 from ..models.forms import PAIRS
-from ..models.optimus.configuration_optimus import INJECTIONS, POOLINGS
+from ..models.optimus.configuration_optimus import INJECTIONS, POOLINGS, OptimusConfig
 from ..models.recurrent.configuration_recurrent import RecurrentConfig
 from ..saving.sources import DEFAULT_MODEL
 from ..training.arguments import VAETrainingArguments
@@ -26,8 +27,9 @@ _SHARED = (
     *("contrastive", "contrastive_weight", "ceae_momentum", "ceae_noise"),
 )
 _RECURRENT = ("embedding_size", "hidden_size", "latent_every_step")
+_WORDING = ("learned_size", "wording_tokens")
 _DESIGN = {
-    "optimus": ("encoder", "decoder", *_SHARED, "injection", "pooling", "memory_slots"),
+    "optimus": ("encoder", "decoder", *_SHARED, "injection", "pooling", "memory_slots", *_WORDING),
     "lstm": (*_SHARED, *_RECURRENT, "word_dropout", "tie_word_embeddings", "use_latent", "vocab_size", "tokenizer"),
     "cvae": (*_SHARED, *_RECURRENT, "conditions", "condition_size"),
 }
@@ -54,7 +56,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     design.add_argument("--architecture", choices=ARCHITECTURES, help="default: optimus")
     design.add_argument("--encoder", help="a pretrained BERT, MiniLM, RoBERTa, DistilBERT or XLNet")
     design.add_argument("--decoder", help="a pretrained GPT-2, Llama or GPT-NeoX")
-    design.add_argument("--latent-size", type=int, help="the length of a latent vector")
+    design.add_argument("--latent-size", type=int, help="the length of a latent vector, in a model with no wording")
+    design.add_argument("--learned-size", type=int, help="the length of the learned part, beside a wording")
+    design.add_argument("--wording-tokens", type=int, help="how many tokens a vector stores; 0 is plain Optimus")
     design.add_argument("--injection", choices=INJECTIONS, help="how the decoder reads the latent")
     design.add_argument("--pooling", choices=POOLINGS, help="how the encoder's tokens become one vector")
     design.add_argument("--memory-slots", type=int, help="1 is the paper's, with key = value")
@@ -123,8 +127,23 @@ def chosen_recipe(args: Namespace, architecture: str) -> Recipe:
         recipe.model.pop("mean_norm", None)  # these bring batch norm
     if len({given.get(name, getattr(RecurrentConfig, name)) for name in ("embedding_size", "hidden_size")}) > 1:
         recipe.model.pop("tie_word_embeddings", None)
+    if "latent_size" in given and (clash := [name for name in _WORDING if given.get(name)]):
+        raise ValueError(f"--latent-size makes a plain model. For {flag_of(clash[0])}, leave it out.")
+    if "latent_size" in recipe.model and any(given.get(name) for name in _WORDING):
+        recipe.model["learned_size"] = recipe.model.pop("latent_size")
     recipe.model.update(given)
     return recipe
+
+
+def keep_saved_design(recipe: Recipe, args: Namespace, checkpoint: Path) -> None:
+    """A resumed run keeps its design, whatever the recipe's is now. A flag that differs is refused later."""
+    saved = OptimusConfig.from_pretrained(checkpoint)
+    if args.latent_size is None:
+        recipe.model.pop("latent_size", None)
+        recipe.model = dict.fromkeys(_WORDING) | recipe.model
+    for name in recipe.model:
+        if getattr(args, name, None) is None and hasattr(saved, name):
+            recipe.model[name] = getattr(saved, name)
 
 
 def given_training_flags(args: Namespace) -> dict[str, Any]:

@@ -82,7 +82,7 @@ class Actions:
     def map(self, text: Any) -> Figure:
         sentences = _lines("The map", text, 3)
         with self._lock:
-            return plot_sentences(self._space.encode(sentences), sentences)
+            return plot_sentences(self._space.posterior(sentences).learned.mean, sentences)
 
 
 def _ends(a: Any, b: Any, steps: Any, method: Any) -> tuple[str, str]:

@@ -43,7 +43,7 @@ def describe_collapse(gain: float, kl: float, active_units: int, config: Any) ->
     remedies = ["train for longer", "raise new_weights_learning_rate" if config.sub_configs else "raise learning_rate"]
     if config.deterministic:
         return f"{finding} What to change: {'; '.join(remedies)}; lower ceae_noise."
-    finding += f" KL is {kl:.3g} nats, with {active_units} of {config.latent_size} units active."
+    finding += f" KL is {kl:.3g} nats, with {active_units} of {config.learned_size} units active."
     if getattr(config, "word_dropout", None) == 0:
         remedies.insert(0, "set word_dropout (try 0.4) or bn_gamma (try 0.6)")
     if kl >= MIN_GAIN:

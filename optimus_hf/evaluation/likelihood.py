@@ -40,8 +40,8 @@ def estimate_likelihoods(
 
 
 def score_draws(space: LatentSpace, sentences: Sequence[str], latents: Tensor) -> Tensor:
-    """log p(x|z) for latents `[draws, sentences, latent]`. It is NaN where a latent overflows float32."""
-    latents = latents.float()
+    """log p(x|z) for learned parts `[draws, sentences, learned]`, with a blank wording. It is NaN on overflow."""
+    latents = space._without_wording(latents.float())
     usable = latents.isfinite().all(-1)
     scores = space.score(list(sentences) * len(latents), latents.where(usable[..., None], 0).flatten(0, 1))
     return scores.view(usable.shape).double().where(usable, math.nan)

@@ -23,9 +23,11 @@ _FIGURES = {
         "nats",
         "between sentence and z; its ceiling is ln {mutual_information_sentences:,} = {mutual_information_ceiling:.2f}",
     ),
-    "active_units": ("dimensions", f"of {{latent_size}}, whose mean has a variance of {ACTIVE_VARIANCE} or more"),
+    "active_units": ("dimensions", f"of {{learned_size}}, whose mean has a variance of {ACTIVE_VARIANCE} or more"),
     "bleu": ("0-100", "greedy reconstructions from the mean; {bleu_signature}"),
     "exact_match": ("0-1", "reconstructions identical to their sentence"),
+    "bleu_without_wording": ("0-100", "the same from the learned part alone: what the VAE has learned"),
+    "exact_match_without_wording": ("0-1", "likewise"),
     "latent_gain": (_NATS, "how much better its own z explains a sentence than another's z"),
     "collapsed": ("", f"whether latent_gain is under {MIN_GAIN:g}: the decoder ignores z"),
     "conversions": ("pairs", "each form of a word to each other form"),
@@ -70,6 +72,11 @@ def report_lines(report: dict[str, Any]) -> list[str]:
         )
     elif report["kl"] > 0:
         lines.append("The nll and the perplexities are upper bounds, which more --samples tighten.")
+    if "bleu_without_wording" in report:
+        lines.append(
+            "The wording, which is not in the Optimus paper, stores each sentence: bleu and exact_match say nothing of "
+            "what the VAE learned. The likelihoods, the KL and the use of the latent are measured with it blank."
+        )
     if report["collapsed"]:
         lines.append("The model is collapsed. Train it for longer, with a lower --beta-max or a --kl-threshold.")
     return lines

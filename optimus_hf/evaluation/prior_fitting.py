@@ -29,5 +29,5 @@ def fit_prior(
         raise ValueError("There are no sentences to fit a prior to. Pass at least one.")
     if len(texts) > MAX_PRIOR_SENTENCES:
         texts = random.Random(seed).sample(texts, MAX_PRIOR_SENTENCES)
-    posterior = as_trained(space.posterior(texts), model.config)
+    posterior = as_trained(space.posterior(texts).learned, model.config)
     set_prior(model, MixturePrior.fit(posterior, components, seed))

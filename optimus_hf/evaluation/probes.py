@@ -65,10 +65,16 @@ def analogy_case(factor: str, generator: random.Random) -> tuple[str, str, str, 
     return a.text, replace(a, **change).text, c.text, replace(c, **change).text
 
 
+def _learned(space: LatentSpace, texts: list[str]) -> torch.Tensor:
+    """Latents with a blank wording: the probes judge the space that the VAE learned."""
+    return space._without_wording(space.posterior(texts).mean)
+
+
 def _smoothness(space: LatentSpace, texts: list[str], judge: Critic, trials: int, generator: random.Random) -> Figures:
     sources = [text for _ in range(trials) for text in generator.sample(texts, 2)]
-    ends = space.reconstruct(sources)
-    midpoints = space.decode(space.encode(sources).view(trials, 2, -1).mean(1))
+    latents = _learned(space, sources)
+    ends = space._decode_near(sources, latents, {})
+    midpoints = space.decode(latents.view(trials, 2, -1).mean(1))
     is_new = [
         midpoint not in (*sources[2 * pair : 2 * pair + 2], *ends[2 * pair : 2 * pair + 2])
         for pair, midpoint in enumerate(midpoints)
@@ -90,8 +96,8 @@ def _analogies(space: LatentSpace, trials: int, generator: random.Random) -> Fig
     def matches(found: list[str]) -> torch.Tensor:
         return torch.tensor([words_of(ours) == words_of(right) for ours, right in zip(found, answers, strict=True)])
 
-    correct = matches(space.decode(space.encode(b) - space.encode(a) + space.encode(c)))
+    correct = matches(space.decode(_learned(space, b) - _learned(space, a) + _learned(space, c)))
     figures = mean_of("analogy_accuracy", correct)
     for start, factor in enumerate(FACTORS):
         figures |= mean_of(f"analogy_accuracy_{factor}", correct[start :: len(FACTORS)])
-    return figures | mean_of("analogy_answers_reconstructed", matches(space.reconstruct(answers)))
+    return figures | mean_of("analogy_answers_reconstructed", matches(space.decode(_learned(space, answers))))

@@ -26,6 +26,7 @@ MAX_IMPORTANCE_SAMPLES = 1_000_000
 # Mutual information compares every pair of sentences. The paper's test sets have this many.
 MAX_INFORMATION_SENTENCES = 10_000
 _CHUNK = 512  # sentences whose latents are held at once
+WITHOUT_WORDING = "_without_wording"  # ends the names of the figures of the learned part alone
 NEED_A_POSTERIOR = (
     *("kl", "negative_elbo", "nll", "mutual_information"),
     *("perplexity_per_word", "perplexity_per_token", "perplexity_optimus", "elbo_perplexity_per_word"),
@@ -88,9 +89,11 @@ def measure(
         samples = 1  # all would be alike
 
     generator = torch.Generator().manual_seed(seed)
-    bleu, active = CorpusBleu(letters=bool(space.conditions)), ActiveUnits(space.latent_size)
+    endings = ("", WITHOUT_WORDING) if space._has_wording else ("",)
+    bleus = {ending: CorpusBleu(letters=bool(space.conditions)) for ending in endings}
+    active = ActiveUnits(config.learned_size)
     columns: dict[str, Tensor] = defaultdict(lambda: torch.empty(len(texts), dtype=torch.float64))
-    kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), space.latent_size)
+    kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), config.learned_size)
     # In random order, the first sentences are a fair subset and neighbours are unrelated, even in a sorted file.
     order = torch.randperm(len(texts), generator=generator).tolist()
     with tqdm(total=len(texts) * samples, desc="Evaluating", unit=" samples", leave=False, disable=not progress) as bar:
@@ -102,7 +105,8 @@ def measure(
             room = kept[:, start : start + _CHUNK]
             room.copy_(torch.stack([posterior.mean, posterior.logvar])[:, : room.shape[1]])
             active.add(posterior.mean)
-            bleu.add_batch(predictions=decoded, references=chunk)
+            for ending, bleu in bleus.items():
+                bleu.add_batch(predictions=decoded[ending], references=chunk)
 
     nll, negative_elbo = columns["nll"], columns["reconstruction"] + columns["kl"]
     report: dict[str, Any] = {
@@ -121,11 +125,16 @@ def measure(
         "mutual_information_ceiling": math.log(kept.shape[1]),
         "active_units": active.count(),
         "latent_size": space.latent_size,
-        **bleu.compute(),
+        "learned_size": config.learned_size,
+        **bleus[""].compute(),
         **mean_of("exact_match", columns["exact_match"]),
         **mean_of("latent_gain", columns["latent_gain"]),
         "collapsed": config.reads_latent and bool(columns["latent_gain"].mean() < MIN_GAIN),
     }
+    if WITHOUT_WORDING in bleus:
+        figures = {name: value for name, value in bleus[WITHOUT_WORDING].compute().items() if name != "bleu_signature"}
+        report |= {name.replace("bleu", f"bleu{WITHOUT_WORDING}"): value for name, value in figures.items()}
+        report |= mean_of(f"exact_match{WITHOUT_WORDING}", columns[f"exact_match{WITHOUT_WORDING}"])
     if config.deterministic:
         report |= dict.fromkeys(f"{name}{end}" for name in NEED_A_POSTERIOR for end in ("", "_stderr"))
         report["left_out"] = {"figures": list(NEED_A_POSTERIOR), "reason": _NO_POSTERIOR}
@@ -134,21 +143,26 @@ def measure(
 
 def _measure_chunk(
     space: LatentSpace, chunk: list[str], samples: int, generator: torch.Generator, bar: tqdm
-) -> tuple[dict[str, Tensor], DiagonalGaussian, list[str]]:
-    """A value of each figure for each sentence, then the posteriors and the reconstructions."""
-    posterior = space.posterior(chunk)
+) -> tuple[dict[str, Tensor], DiagonalGaussian, dict[str, list[str]]]:
+    """A value of each figure for each sentence, then the learned posteriors, and the reconstructions by ending."""
+    posterior = space.posterior(chunk).learned
     check_finite(posterior.mean)
     reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
     # A batch lasts as long as its longest sentence.
     by_length = sorted(range(len(chunk)), key=lambda row: (len(chunk[row]), chunk[row]))
-    written = dict(zip(by_length, space.reconstruct([chunk[row] for row in by_length]), strict=True))
-    decoded = [written[row] for row in range(len(chunk))]
+    texts, places = [chunk[row] for row in by_length], torch.tensor(by_length).argsort().tolist()
+    written = {"": space.reconstruct(texts)}
+    if space._has_wording:
+        written[WITHOUT_WORDING] = space._decode_near(texts, space._without_wording(posterior.mean[by_length]), {})
+    decoded = {ending: [rows[place] for place in places] for ending, rows in written.items()}
     columns = {
         "reconstruction": reconstruction,
         "nll": nll,
         "kl": DiagonalGaussian(posterior.mean.double(), posterior.logvar.double()).kl().sum(1),
         "latent_gain": latent_gains(space, chunk, posterior, generator),
-        "exact_match": torch.tensor(list(map(str.__eq__, decoded, chunk))),
+        **{
+            f"exact_match{ending}": torch.tensor(list(map(str.__eq__, rows, chunk))) for ending, rows in decoded.items()
+        },
         "words": torch.tensor([len(text.split()) for text in chunk]),
         "tokens": torch.tensor([len(ids) - 2 for ids in space.processor(chunk, padding=False)["labels"]]),
     }

@@ -14,13 +14,17 @@ _LOGITS_AT_ONCE = 2**23  # and this many are computed at once, unless a backward
 
 def token_losses(head: nn.Module, hidden: Tensor, targets: Tensor, vocabulary: int) -> Tensor:
     """−log softmax(head(hidden))[target] in float32, for `hidden` `[tokens, size]` and `targets` `[tokens]`."""
-    if not hidden.is_cpu or not len(hidden) or is_transformed():
-        return _losses(head(hidden), targets)
-    if torch.is_grad_enabled():
-        return _PiecewiseLosses.apply(head(hidden), targets)
+    if not hidden.is_cpu or not len(hidden) or is_transformed() or torch.is_grad_enabled():
+        return logit_losses(head(hidden), targets)
     rows = max(1, _LOGITS_AT_ONCE // vocabulary)
     pieces = zip(hidden.split(rows), targets.split(rows), strict=True)
     return torch.cat([_PiecewiseLosses.apply(head(states), wanted) for states, wanted in pieces])
+
+
+def logit_losses(logits: Tensor, targets: Tensor) -> Tensor:
+    """The same, for a caller that needs the logits too."""
+    piecewise = logits.is_cpu and len(logits) and not is_transformed()
+    return _PiecewiseLosses.apply(logits, targets) if piecewise else _losses(logits, targets)
 
 
 def _losses(logits: Tensor, targets: Tensor) -> Tensor:

@@ -5,13 +5,24 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from .wording import with_blank
+
 
 @dataclass(frozen=True, eq=False)
 class DiagonalGaussian:
-    """N(mean, diag(exp(logvar))) for each sentence of a batch. Both tensors are `[batch, latent]`."""
+    """N(mean, diag(exp(logvar))) for each sentence of a batch. Both tensors are `[batch, latent]`.
+
+    With a `learned_size`, the dimensions after that many are a wording, which has no noise and no KL.
+    """
 
     mean: Tensor
     logvar: Tensor
+    learned_size: int | None = None
+
+    @property
+    def learned(self) -> "DiagonalGaussian":
+        """The posterior without its wording."""
+        return DiagonalGaussian(self.mean[..., : self.learned_size], self.logvar[..., : self.learned_size])
 
     def sample(self, generator: torch.Generator | None = None) -> Tensor:
         """One reparameterised draw per sentence, `[batch, latent]`."""
@@ -21,7 +32,9 @@ class DiagonalGaussian:
 
     def kl(self) -> Tensor:
         """KL divergence from N(0, I) in nats, per sentence and dimension: `[batch, latent]`."""
-        return 0.5 * (self.mean.square() + self.logvar.expm1() - self.logvar)
+        learned = self.learned
+        kl = 0.5 * (learned.mean.square() + learned.logvar.expm1() - learned.logvar)
+        return with_blank(kl, self.mean.shape[-1])
 
 
 def check_finite(latents: Tensor) -> None:

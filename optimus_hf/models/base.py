@@ -17,6 +17,7 @@ from ..latent.objectives import vae_loss
 from ..latent.posterior import DiagonalGaussian
 from ..latent.priors import MixturePrior
 from ..latent.vectors import as_latents, check_latent_shape
+from ..latent.wording import with_blank
 from ..saving.atomic import finish_save
 from ..saving.folders import saving_in
 from ..saving.hub import listed, push
@@ -40,7 +41,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     def __init__(self, config: TextVAEConfig) -> None:
         config._settle()  # from_pretrained sets its keyword arguments on a configuration that is already built
         super().__init__(config)
-        self.prior = MixturePrior(config.prior_components, config.latent_size) if config.prior_components else None
+        self.prior = MixturePrior(config.prior_components, config.learned_size) if config.prior_components else None
         self._momentum = MomentumEncoder()
 
     @property
@@ -53,13 +54,16 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         return {role: getattr(self, role) for role in self.config.sub_configs}
 
     def _encoded(self, encoder_inputs: dict[str, Any], latents: Any) -> tuple[DiagonalGaussian | None, Any]:
-        """The posterior, if the encoder has inputs, and the latents: those given, or else a draw from it."""
-        posterior = None if encoder_inputs["encoder_input_ids"] is None else self.encode(**encoder_inputs)
+        """The posterior, if the encoder has inputs, and the latents: those given, or else a draw from it.
+
+        A draw has a blank wording, so that no likelihood gets the sentence for free.
+        """
+        posterior = None if encoder_inputs["encoder_input_ids"] is None else self.encode(**encoder_inputs).learned
         if latents is not None:
             return posterior, latents
         if posterior is None:
             raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
-        return posterior, self._draw(posterior)
+        return posterior, with_blank(self._draw(posterior), self.config.latent_size)
 
     def _draw(self, posterior: DiagonalGaussian) -> Tensor:
         if self.training and self.config.deterministic:
@@ -75,7 +79,12 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         return latents.to(self.get_input_embeddings().weight).expand(sentences, -1)
 
     def _output(
-        self, nll: Tensor, posterior: DiagonalGaussian | None, lengths: Tensor, encoder_inputs: dict[str, Any]
+        self,
+        nll: Tensor,
+        posterior: DiagonalGaussian | None,
+        lengths: Tensor,
+        encoder_inputs: dict[str, Any],
+        editing: Tensor | None = None,
     ) -> VAEOutput:
         config, contrast = self.config, None
         kl = None if posterior is None or config.deterministic else posterior.kl()
@@ -88,7 +97,9 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             if posterior is not None and config.contrastive != "none":
                 contrast = self._contrast(posterior, encoder_inputs)
                 loss = loss + config.contrastive_share * config.contrastive_weight * contrast.mean()
-        return VAEOutput(loss=loss, nll=nll, kl=None if kl is None else kl.sum(-1), contrastive=contrast)
+            if editing is not None:
+                loss = loss + editing.mean()
+        return VAEOutput(loss, nll, None if kl is None else kl.sum(-1), contrast, editing)
 
     def _contrast(self, posterior: DiagonalGaussian, encoder_inputs: dict[str, Any]) -> Tensor:
         if self.config.deterministic:
@@ -119,10 +130,13 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         elif (max_length := setting("max_length")) is not None:
             check_integer("max_length", max_length, prompt_length + 1, prompt_length + room)
         else:
-            kwargs["max_new_tokens"] = min(max(self.config.decode_length, setting("min_new_tokens") or 0), room)
+            kwargs["max_new_tokens"] = min(max(self._decode_length(latents), setting("min_new_tokens") or 0), room)
         if prompt is None:  # else transformers takes a start token that is also the padding token for padding
             kwargs.setdefault("attention_mask", latents.new_ones(len(latents), 1, dtype=torch.long))
         return super().generate(*args, latents=latents, **kwargs)
+
+    def _decode_length(self, latents: Tensor) -> int:
+        return self.config.decode_length
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:

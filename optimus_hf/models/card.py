@@ -25,7 +25,7 @@ _OWN = "<!-- Metadata that goes with this model:"
 # What says something of one model alone, whoever wrote it.
 _OF_ONE_MODEL = ("license", "license_name", "license_link", "language", "datasets", "metrics", "model-index")
 _DESIGN = (
-    *("latent_size", "injection", "pooling", "memory_slots"),
+    *("latent_size", "wording_tokens", "injection", "pooling", "memory_slots"),
     *("vocab_size", "embedding_size", "hidden_size", "word_dropout", "use_latent", "conditions"),
     *("mean_norm", "bn_gamma", "bn_target_kl", "contrastive", "beta", "prior_components"),
 )
@@ -34,6 +34,8 @@ _RESULTS = {
     "kl": "KL on the last training batches, in nats a sentence",
     "eval_bleu": "BLEU of greedy reconstructions of the evaluation set, 0–100",
     "eval_exact_match": "share of the evaluation set reconstructed exactly",
+    "eval_bleu_without_wording": "that BLEU from the learned part alone, with the wording blank",
+    "eval_exact_match_without_wording": "that share from the learned part alone",
     "eval_reconstruction": "reconstruction loss on the evaluation set, in nats a sentence",
     "eval_kl": "KL on the evaluation set, in nats a sentence",
     "eval_conversion_accuracy": "share of the evaluation set's conversions that are right to the letter",
@@ -169,6 +171,12 @@ def _sections(config: Any, source: str) -> Iterable[str]:
     yield "## Design"
     backbones = {role: public_name(name) for role, name in _backbone_names(config).items()}
     yield _table("setting", backbones | {name: getattr(config, name) for name in _DESIGN if hasattr(config, name)})
+    if getattr(config, "wording_tokens", 0):
+        yield (
+            f"The first {config.learned_size:,} numbers of a vector are learned. The rest are its wording, which is "
+            "not in the Optimus paper: it stores the sentence, so an exact round trip says nothing of what the VAE "
+            "learned. **Anyone who has a vector can read its text.**"
+        )
     yield "## Training"
     if not run.get("steps"):
         yield "No training run is recorded."
@@ -181,8 +189,9 @@ def _sections(config: Any, source: str) -> Iterable[str]:
     if run.get("collapsed"):
         yield "**This model is collapsed:** its decoder ignores the latent."
     yield "## Limits"
+    changing = "An edit or a path" if getattr(config, "wording_tokens", 0) else "A reconstruction"
     yield (
-        "It knows the kind of text it was trained on, and rewrites other text towards that. A reconstruction can "
+        f"It knows the kind of text it was trained on, and rewrites other text towards that. {changing} can "
         "change names, numbers and facts. It carries the biases and the licences of its data and of the models it "
         "started from."
     )

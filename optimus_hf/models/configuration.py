@@ -12,7 +12,7 @@ from ..checks import check_choice, check_flag, check_format, check_integer, chec
 from ..saving.mixins import ConfigSavingMixin
 from .card import is_model_card, write_card, write_shared_card
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MEAN_NORMS = ("none", "batch", "layer")
 CONTRASTS = ("none", "ceae", "samples")
 # What `BetaScheduleCallback` changes during a run, and a user does not set.
@@ -86,6 +86,11 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         super().__post_init__(**kwargs)
 
     @property
+    def learned_size(self) -> int:
+        """The length of z's leading, learned part, which alone has a KL. It is all of z unless there is a wording."""
+        return self.latent_size
+
+    @property
     def deterministic(self) -> bool:
         """Whether a sentence has a code and no posterior, so that there is no KL and no bound on its likelihood."""
         return self.contrastive == "ceae"
@@ -96,14 +101,18 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         return True
 
     @property
+    def _has_wording(self) -> bool:
+        return self.learned_size < self.latent_size
+
+    @property
     def _has_kl(self) -> bool:
         return self.reads_latent and not self.deterministic
 
     @property
     def mean_scale(self) -> float:
-        """γ, the standard deviation of a batch-normalised mean. The mean KL is at least `latent_size` · γ² / 2."""
+        """γ, the standard deviation of a batch-normalised mean. The mean KL is at least `learned_size` · γ² / 2."""
         if self.bn_target_kl is not None:
-            return math.sqrt(2 * self.bn_target_kl / self.latent_size)
+            return math.sqrt(2 * self.bn_target_kl / self.learned_size)
         return self.bn_gamma or 1.0
 
     def _settle(self) -> None:
@@ -148,9 +157,9 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
             if self.mean_norm == "layer":
                 raise ValueError("A BN-VAE and a CEAE use batch norm, and mean_norm is 'layer'. Set it to 'batch'.")
             self.mean_norm = "batch"
-        if self.mean_norm == "layer" and self.latent_size < 3:
+        if self.mean_norm == "layer" and self.learned_size < 3:
             raise ValueError(
-                f"Layer norm leaves nothing to vary in a latent of size {self.latent_size}. "
+                f"Layer norm leaves nothing to vary in a latent of size {self.learned_size}. "
                 "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
             )
 

@@ -52,4 +52,4 @@ class _Encoding(nn.Module):
         self.model = model
 
     def forward(self, **inputs: Any) -> Tensor:
-        return self.model.encode(**inputs).mean
+        return self.model.encode(**inputs).learned.mean

@@ -19,6 +19,7 @@ from ..latent.interpolation import METHODS, interpolate
 from ..latent.posterior import DiagonalGaussian
 from ..latent.seeding import seeded
 from ..latent.vectors import as_latents
+from ..latent.wording import ROOM_TO_GROW, with_blank
 from ..models.base import TextVAE, check_processor_matches, choose_prior
 from ..models.forms import cased_like, folded, one_each, with_conditions
 from ..models.recurrent.imputation import BLANK, guessable_words, impute
@@ -51,6 +52,9 @@ class LatentSpace:
 
     `refine` is True, False, or the most gradient steps to spend on a sentence. With it, a sentence that does not come
     back from its posterior mean has its latent optimised until it does. One that still does not gets a warning.
+
+    In a model with a wording, a vector also stores its sentence. Edits move the learned part alone, and keep the
+    wording of their source as a draft. Such a model has nothing to refine.
 
     A `Seq2SeqCVAE` takes words for sentences, and `condition=` names their form: one name, or one for each word. The
     default is the first of `conditions`. A path or an analogy is written in the form of its last word.
@@ -115,13 +119,16 @@ class LatentSpace:
         """The posterior means, `[n, latent]`, refined if asked. One string gives `[latent]`."""
         budget, texts = budget_of(refine), self._read(sentences, condition)
         (latents,) = self._encode(texts, "mean")
-        if budget:
+        if self._has_wording:
+            self._warn_of_lost_tokens(texts)
+        elif budget:
             self._refine(texts, latents, budget)
         return latents[0] if isinstance(sentences, str) else latents
 
     def posterior(self, sentences: Sentences, *, condition: Any = None) -> DiagonalGaussian:
         """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
-        return DiagonalGaussian(*self._encode(self._read(sentences, condition), "mean", "logvar"))
+        mean, logvar = self._encode(self._read(sentences, condition), "mean", "logvar")
+        return DiagonalGaussian(mean, logvar, self.model.config.learned_size)
 
     def decode(
         self, latents: Any, *, seed: int | None = None, condition: Any = None, **generate_kwargs: Any
@@ -193,7 +200,7 @@ class LatentSpace:
         texts = self._read([a, b, c], generate_kwargs.pop("condition", None))
         self._check_decoding(generate_kwargs)
         za, zb, zc = self.encode(texts, refine=refine)
-        return self._decode_near(texts, (zb - za + zc)[None], generate_kwargs)[0]
+        return self._decode_near(texts, (self._without_wording(zb - za) + zc)[None], generate_kwargs)[0]
 
     def sample(
         self, n: int = 1, seed: int | None = None, prior: str | None = None, **generate_kwargs: Any
@@ -239,9 +246,8 @@ class LatentSpace:
             seen = {sentence.strip(), *self._decode_near([sentence], mean, {})}
             found: list[str] = []
             for step in _VARY_STRENGTHS if strength is None else [strength]:
-                drawn = self._decode_near(
-                    [sentence], mean.lerp(self._draw(n - len(found), None), step), generate_kwargs
-                )
+                moves = step * self._without_wording(self._draw(n - len(found), None) - mean)
+                drawn = self._decode_near([sentence], mean + moves, generate_kwargs)
                 if strength is not None or step == _VARY_STRENGTHS[-1]:
                     return found + drawn
                 found += [text for text in dict.fromkeys(drawn) if text not in seen]
@@ -251,12 +257,15 @@ class LatentSpace:
         return found
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences, *, condition: Any = None) -> Tensor:
-        """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`."""
+        """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`.
+
+        It carries no wording.
+        """
         sources, targets = as_sentences(from_sentences), as_sentences(to_sentences)
         if not sources or not targets:
             raise ValueError("A direction needs at least one sentence in from_sentences and one in to_sentences.")
-        latents = self.encode(sources + targets, condition=condition)
-        return latents[len(sources) :].mean(0) - latents[: len(sources)].mean(0)
+        latents = self.posterior(sources + targets, condition=condition).mean
+        return self._without_wording(latents[len(sources) :].mean(0) - latents[: len(sources)].mean(0))
 
     def edit(
         self,
@@ -274,7 +283,7 @@ class LatentSpace:
         if len(direction) not in (1, len(texts)):
             raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
         self._check_decoding(generate_kwargs)
-        latents = self.encode(texts, refine=refine) + strength * direction.cpu()
+        latents = self.encode(texts, refine=refine) + strength * self._without_wording(direction.cpu())
         written = self._decode_near(texts, latents, generate_kwargs)
         return _cased(written, texts) if self.conditions else written
 
@@ -426,7 +435,29 @@ class LatentSpace:
 
     def _draw(self, n: int, prior: str | None) -> Tensor:
         fitted = self.model.prior if choose_prior(self.model, prior) == "fitted" else None
-        return torch.randn(n, self.latent_size) if fitted is None else fitted.sample(n)
+        learned = torch.randn(n, self.model.config.learned_size) if fitted is None else fitted.sample(n)
+        return with_blank(learned, self.latent_size)
+
+    @property
+    def _has_wording(self) -> bool:
+        return self.model.config._has_wording
+
+    def _without_wording(self, latents: Tensor) -> Tensor:
+        """Whole latents with a blank wording, from whole ones or from learned parts."""
+        return with_blank(latents[..., : self.model.config.learned_size], self.latent_size)
+
+    def _warn_of_lost_tokens(self, texts: list[str]) -> None:
+        """A wording loses nothing unless a sentence outruns it, or the tokenizer itself changes the text."""
+        if self.quiet or not texts:
+            return
+        capacity, pieces = self.model.config.wording_tokens, self.processor._pieces(texts)
+        kept = self.processor.batch_decode([tokens[:capacity] for tokens in pieces], skip_special_tokens=True)
+        if lost := [row for row, text in enumerate(texts) if kept[row] != text]:
+            cause = f"A vector stores only the first {capacity} tokens: split longer text into sentences."
+            logger.warning(
+                f"{len(lost):,} of {len(texts):,} sentences will come back changed, such as {texts[lost[0]][:60]!r}. "
+                + (cause if len(pieces[lost[0]]) > capacity else "The decoder's tokenizer cannot write it.")
+            )
 
     def _decode_near(self, sources: list[str], latents: Tensor, generate_kwargs: dict[str, Any]) -> list[str]:
         """`decode`, with room for sentences as long as those the latents came from, and in the form of those."""
@@ -435,6 +466,7 @@ class LatentSpace:
             generate_kwargs = generate_kwargs | {"condition": forms if len(forms) == len(latents) else forms[-1]}
         if sources and not generate_kwargs.keys() & {"max_new_tokens", "max_length", "generation_config"}:
             longest = max(self.processor.count_tokens(sources))
+            longest += ROOM_TO_GROW * self._has_wording
             if longest > self.model.config.decode_length:
                 generate_kwargs = {**generate_kwargs, "max_new_tokens": min(longest, self.model.max_decoder_tokens)}
         return self.decode(latents, **generate_kwargs)

@@ -33,7 +33,7 @@ def gradual_path(space: "LatentSpace", ends: list[str], steps: int, budget: int,
     start, end = (units_of(text, by_letters(ends)) for text in ends)
     if steps == 2 or start == end:
         return _stretched(ends, steps)
-    latents, found = space.encode(ends, refine=budget), ends
+    latents, found = space.encode(ends, refine=budget)[:, : space.model.config.learned_size], ends
     form = getattr(ends[-1], "condition", space.conditions[0]) if space.conditions else None
     if space.model.config.reads_latent:
         reader = _Reader(space._quietly(), space._judge(), form, longest + _EXTRA_TOKENS, options)
@@ -88,7 +88,7 @@ class _Reader:
         space, processor, options = self.space, self.space.processor, dict(self.options)
         if not (own_length := bool(options.keys() & _LENGTHS)):
             options["max_new_tokens"] = min(self.room, space.model.max_decoder_tokens)
-        written = []
+        written, latents = [], self._worded(latents, neighbours)
         for rows in space._batches([1] * len(latents), "Decoding"):
             batch = processor([text for row in rows for text in neighbours[row]], return_tensors="pt")
             tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
@@ -102,7 +102,17 @@ class _Reader:
         return written
 
     def encode(self, texts: list[str]) -> Tensor:
-        return self.space.encode(texts, condition=self.form)
+        """The search moves among learned parts."""
+        return self.space.posterior(texts, condition=self.form).learned.mean
+
+    def _worded(self, learned: Tensor, neighbours: list[tuple[str, str]]) -> Tensor:
+        """Each point takes the wording of its nearer neighbour, if the model has one, and is written as its edit."""
+        if not self.space._has_wording:
+            return learned
+        texts = list(dict.fromkeys(text for pair in neighbours for text in pair))
+        pairs = self.space.encode(texts)[torch.tensor([[texts.index(text) for text in pair] for pair in neighbours])]
+        nearer = (pairs[..., : learned.shape[1]] - learned[:, None]).norm(dim=2).argmin(1)
+        return torch.cat([learned, pairs[torch.arange(len(pairs)), nearer, learned.shape[1] :]], 1)
 
     def faults(self, texts: list[str]) -> Tensor:
         """A language model likes a stutter, so words that repeat count against a sentence."""
@@ -111,4 +121,7 @@ class _Reader:
         if self.judge is not None:
             return self.judge.faults(space.processor.tokenizer, texts) + _STUTTER * repeats
         tokens = torch.tensor([len(ids) - 1 for ids in space.processor(texts, padding=False)["input_ids"]])
-        return -space.score(texts, _FAINT * self.encode(texts), condition=self.form) / tokens + _STUTTER * repeats
+        return (
+            -space.score(texts, _FAINT * space._without_wording(self.encode(texts)), condition=self.form) / tokens
+            + _STUTTER * repeats
+        )

@@ -91,7 +91,7 @@ class LabelConditional:
         with seeded(seed):
             groups = _choose(space, texts, given, max_sentences)
             targets = torch.tensor([number for number, name in enumerate(counts) for _ in groups[name]])
-            latents = space.encode([text for name in counts for text in groups[name]])
+            latents = space.posterior([text for name in counts for text in groups[name]]).learned.mean
             check_finite(latents)
             generator = (
                 LabelGAN.fit(latents, targets, space.quiet) if method == "gan" else LabelPrior.fit(latents, targets)
@@ -145,12 +145,12 @@ class LabelConditional:
         with seeded(seed):
             latents, doubtful = self._draw(target, n, candidates), torch.arange(n)
             for _ in range(_REDRAWS if candidates > 1 else 0):
-                written = _quiet(self.space).decode(latents[doubtful])
+                written = _quiet(self.space).decode(self.space._without_wording(latents[doubtful]))
                 doubtful = doubtful[self._margins_of(written, target) < self._enough(target)]
                 if not len(doubtful):
                     break
                 latents[doubtful] = self._draw(target, len(doubtful), candidates)
-            return self.space.decode(latents, **generate_kwargs)
+            return self.space.decode(self.space._without_wording(latents), **generate_kwargs)
 
     def transfer(
         self,
@@ -177,6 +177,7 @@ class LabelConditional:
         self.space._check_decoding(generate_kwargs | {"seed": seed})
         latents = self.space.encode(texts, refine=refine)
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
+        directions = self.space._without_wording(directions)
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
         moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions
         with seeded(seed):
@@ -206,7 +207,7 @@ class LabelConditional:
 
     def _rivals(self, latents: Tensor, target: int) -> Tensor:
         """The logit of each other label less the target's, `[n, labels]`."""
-        logits = latents @ self._weight.T + self._bias
+        logits = latents[:, : self._weight.shape[1]] @ self._weight.T + self._bias
         return (logits - logits[:, target, None]).index_fill(1, torch.tensor(target), -torch.inf)
 
     def _margins(self, latents: Tensor, target: int) -> Tensor:

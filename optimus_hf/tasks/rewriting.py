@@ -35,7 +35,9 @@ class FollowSource(LogitsProcessor):
 def rewrite(
     space: LatentSpace, sources: list[str], latents: Tensor, bonus: float, generate_kwargs: dict[str, Any]
 ) -> list[str]:
-    """One sentence for each latent, with `FollowSource` on its source."""
+    """One sentence for each latent, with `FollowSource` on its source, unless the latent has a wording to follow."""
+    if space._has_wording:
+        return space._decode_near(sources, latents, generate_kwargs) if sources else []
     size, written = space.batch_size, []
     for start in trange(0, len(sources), size, desc="Rewriting", disable=space.quiet or len(sources) <= size):
         texts = sources[start : start + size]

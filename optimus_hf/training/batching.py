@@ -66,7 +66,7 @@ class BatchingTrainer(PublishingTrainer):
             if has_length(self.train_dataset):
                 self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
                 if config.deterministic and config.ceae_noise is None:
-                    config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.latent_size)
+                    config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.learned_size)
             else:
                 start_pass(self.train_dataset, 0)
                 first = some_texts(self.train_dataset, _ROWS_CHECKED, self.args.seed)

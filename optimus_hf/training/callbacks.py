@@ -13,6 +13,7 @@ from transformers.trainer_callback import ExportableState
 
 from ..latent.contrastive import ceae_shares
 from ..models.base import set_prior
+from .drafts import Drafts
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
     """Sets the model's KL weight and threshold before each optimiser step. It works with the stock `Trainer` too.
 
     It also sets teacher forcing, and for a CEAE its noise, its contrastive weight and its momentum encoder.
+    A model with a wording gets from it the drafts that its editor trains on.
 
     Args:
         **settings: `beta_schedule`, `beta_max`, `beta_cycles`, `beta_zero_ratio`, `beta_ramp_ratio`, `target_kl`,
@@ -44,7 +46,9 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._step_kls: list[Tensor] = []
         self._hook: RemovableHandle | None = None
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
+    def on_train_begin(
+        self, args: Any, state: Any, control: Any, model: nn.Module, processing_class: Any = None, **_: Any
+    ) -> None:
         """Settle the schedule, and restore a learned β from a checkpoint."""
         inherited = {name: getattr(args, name) for name in _NAMES if hasattr(args, name)}
         if self._given.get("beta_schedule", inherited.get("beta_schedule")) != inherited.get("beta_schedule"):
@@ -53,6 +57,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
         self._check_suits(extract_model_from_parallel(model))
+        _supply_drafts(extract_model_from_parallel(model), processing_class)
         extract_model_from_parallel(model)._momentum.attended = True
         if not state.global_step:
             extract_model_from_parallel(model)._momentum.weights.clear()
@@ -93,6 +98,8 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Warn if a learned β missed its target."""
         extract_model_from_parallel(model)._momentum.weights.clear()
+        if hasattr(vae := extract_model_from_parallel(model), "_editing"):
+            vae._editing.drafts = None
         self._stop_listening()
         if self._learned and state.is_world_process_zero and (miss := self._learned.miss(self._settings)):
             logger.warning(miss)
@@ -127,3 +134,11 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         if self._hook is not None:
             self._hook.remove()
         self._hook = None
+
+
+def _supply_drafts(model: Any, processor: Any) -> None:
+    if not model.config._has_wording:
+        return
+    if not hasattr(processor, "encoder_tokenizer"):
+        raise ValueError("A model with a wording trains on changed sentences. Give the trainer processing_class=.")
+    model._editing.drafts = Drafts(processor)

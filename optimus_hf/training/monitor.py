@@ -48,21 +48,24 @@ class LatentMonitor(TrainerCallback):
         if not self.sentences or not state.is_world_process_zero:
             return
         space = LatentSpace(model, processor, quiet=True)
-        posterior = space.posterior(self.sentences)
+        posterior = space.posterior(self.sentences).learned
         gains = latent_gains(space, self.sentences, posterior, torch.Generator().manual_seed(args.seed))
         if not gains.isfinite().all():  # the trainer reports divergence
             return
         self.gain = gains.mean().item()
         self._best_gain = max(self._best_gain, self.gain)
         if shown := self.sentences[: args.show_reconstructions]:
-            pairs = zip(shown, space.reconstruct(shown), strict=True)
+            blank = space._without_wording(posterior.mean[: len(shown)])  # a wording would hide all progress
+            pairs = zip(shown, space._decode_near(shown, blank, {}), strict=True)
             heading = f"Step {step:,}: the latent gains {self.gain:.1f} nats a sentence."
+            heading += " Without the wording:" * space._has_wording
             tqdm.write("\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)]))
         if self.gain >= MIN_GAIN:
             self._warned = False
         elif may_warn:
             self._warned = True
-            kl, active = posterior.kl().sum(1).mean().item(), ActiveUnits(space.latent_size).add(posterior.mean).count()
+            kl = posterior.kl().sum(1).mean().item()
+            active = ActiveUnits(model.config.learned_size).add(posterior.mean).count()
             logger.warning(f"Step {step:,}: {describe_collapse(self.gain, kl, active, model.config)}")
 
 

@@ -32,7 +32,8 @@ RECIPES = {
         encoder="sentence-transformers/all-MiniLM-L6-v2",
         decoder="distilbert/distilgpt2",
         model={
-            "latent_size": 256,
+            "learned_size": 256,
+            "wording_tokens": 127,
             "pooling": "mean",
             "memory_slots": 4,
             "mean_norm": "layer",

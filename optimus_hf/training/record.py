@@ -60,7 +60,7 @@ def training_figures(args: Any, state: Any) -> dict[str, float]:
     step = kept_step(args, state)
     logs = (entry for entry in reversed(state.log_history) if "nll" in entry and entry["step"] <= step)
     last: dict[str, float] = next(logs, {})
-    return {name: last[name] for name in ("nll", "kl", "beta", "contrastive") if name in last}
+    return {name: last[name] for name in ("nll", "kl", "beta", "contrastive", "editing") if name in last}
 
 
 def results_of(args: Any, state: Any) -> dict[str, float]:

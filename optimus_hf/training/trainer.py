@@ -17,7 +17,7 @@ from ..data.sampler import start_pass
 from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.forms import conversion_figures
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
-from ..evaluation.report import NEED_A_POSTERIOR, measure
+from ..evaluation.report import NEED_A_POSTERIOR, WITHOUT_WORDING, measure
 from ..kernels.cpu_autocast import LeanAutocast
 from ..kernels.heap import small_kernel_caches
 from ..kernels.sampled_softmax import SampledSoftmax
@@ -103,7 +103,7 @@ class VAETrainer(ResumableTrainer):
         self._autocast: LeanAutocast | None = None
         self._finished = self._is_filler = False
         self._losses: list[Tensor] | None = None  # of each sentence, during the stock evaluation loop
-        self._sums = torch.zeros(4, device=args.device)  # nll, kl, contrastive and sentences since the last log
+        self._sums = torch.zeros(5, device=args.device)  # nll, kl, contrastive, editing and sentences, since a log
 
     def add_callback(self, callback: Any) -> None:
         """Add a callback. A `BetaScheduleCallback` replaces the default one."""
@@ -185,6 +185,7 @@ class VAETrainer(ResumableTrainer):
     def _logged_figures(self) -> tuple[str, ...]:
         config = self.model.config
         figures = [name for name in LOGGED_FIGURES if not (config.deterministic and name in NEED_A_POSTERIOR)]
+        figures += [name + WITHOUT_WORDING for name in ("bleu", "exact_match") if config._has_wording]
         return *figures, *_CONVERSION_FIGURES * hasattr(config, "conditions")
 
     # Loss and logs
@@ -225,9 +226,8 @@ class VAETrainer(ResumableTrainer):
                     callback._forget_last_batch()
         else:
             nll = outputs.nll.detach()
-            terms = [
-                nll.new_zeros(()) if term is None else term.sum() for term in (nll, outputs.kl, outputs.contrastive)
-            ]
+            others = outputs.kl, outputs.contrastive, outputs.editing
+            terms = [nll.new_zeros(()) if term is None else term.sum() for term in (nll, *others)]
             self._sums += torch.stack([*terms, nll.new_full((), len(nll))]).detach()
             if self._step_sentences:
                 # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
@@ -240,7 +240,7 @@ class VAETrainer(ResumableTrainer):
             sums = self.accelerator.reduce(self._sums, "sum")
             if not sums.isfinite().all():
                 raise FloatingPointError(self._diverged("loss"))
-            nll, kl, contrastive, sentences = sums.tolist()
+            nll, kl, contrastive, editing, sentences = sums.tolist()
             if sentences:
                 config = self.model.config
                 logs["nll"] = nll / sentences
@@ -248,6 +248,8 @@ class VAETrainer(ResumableTrainer):
                     logs.update(kl=kl / sentences, beta=config.beta)
                 if config.contrastive != "none":
                     logs["contrastive"] = contrastive / sentences
+                if editing:
+                    logs["editing"] = editing / sentences
                 if config.teacher_forcing < 1 or hasattr(config, "conditions"):
                     logs["teacher_forcing"] = config.teacher_forcing
             self._sums.zero_()

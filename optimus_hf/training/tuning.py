@@ -9,6 +9,8 @@ from torch import nn
 from ..models.lora import attach_lora, lora_layers, merge_lora
 from .arguments import VAETrainingArguments
 
+_EDITOR_RATE = 4  # times that of the other new weights, which a higher one would let disturb the pretrained decoder
+
 
 def changes_trainable_weights(args: VAETrainingArguments) -> bool:
     return args.freeze_embeddings or (args.encoder_tuning, args.decoder_tuning) != ("full", "full")
@@ -40,19 +42,21 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
 
 
 def parameter_groups(model: Any, args: VAETrainingArguments, decayed: list[str]) -> list[dict[str, Any]]:
-    """The optimiser's groups: pretrained or new weights, each with or without weight decay."""
+    """The optimiser's groups: pretrained weights, new ones and the editor's, each with or without weight decay."""
     pretrained = {
         id(parameter)
         for backbone in model._backbones().values()
         for name, parameter in backbone.named_parameters()
         if "lora_" not in name
     }
-    new_rate = args.new_weights_learning_rate
-    groups: dict[tuple[bool, bool], list[nn.Parameter]] = {}
+    new_rate = args.new_weights_learning_rate or 0.0
+    rates = args.learning_rate, new_rate, _EDITOR_RATE * new_rate
+    groups: dict[tuple[int, bool], list[nn.Parameter]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            groups.setdefault((id(parameter) not in pretrained, name in decayed), []).append(parameter)
+            kind = 2 if name.startswith("editor.") else int(id(parameter) not in pretrained)
+            groups.setdefault((kind, name in decayed), []).append(parameter)
     return [
-        {"params": members, "lr": new_rate if new else args.learning_rate, "weight_decay": args.weight_decay * decays}
-        for (new, decays), members in sorted(groups.items())
+        {"params": members, "lr": rates[kind], "weight_decay": args.weight_decay * decays}
+        for (kind, decays), members in sorted(groups.items())
     ]

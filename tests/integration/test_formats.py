@@ -10,9 +10,7 @@ from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 from optimus_hf.models.configuration import FORMAT_VERSION
 
 FORMATS = range(1, FORMAT_VERSION + 1)
-every_architecture = pytest.mark.parametrize(
-    "saved", [*FORMATS, *(f"{number}/{name}" for number in FORMATS[2:] for name in ("lstm", "cvae"))], indirect=True
-)
+every_architecture = pytest.mark.parametrize("saved", [*FORMATS, "3/lstm", "3/cvae"], indirect=True)
 
 
 @pytest.fixture(params=FORMATS)
@@ -58,3 +56,12 @@ def test_saved_deltas_give_their_recorded_outputs(saved):
     processor = OptimusProcessor.from_pretrained(folder / "model")
     for name, recorded in (("with-prior", expected), ("quantized", expected | expected["quantized"])):
         assert_as_recorded(LatentSpace(OptimusForVAE.from_pretrained(folder / name), processor), recorded, 1e-4)
+
+
+@pytest.mark.parametrize("saved", [4], indirect=True)
+def test_saved_vectors_with_a_wording_keep_their_meaning(saved):
+    folder, expected = saved
+    space, texts = LatentSpace.from_pretrained(folder / "model", device="cpu"), expected["sentences"][:3]
+    assert space.decode(expected["means"]) == texts
+    scores = space.score(texts, expected["moved"]["latents"])
+    torch.testing.assert_close(scores, torch.tensor(expected["moved"]["scores"]), atol=1e-3, rtol=0)

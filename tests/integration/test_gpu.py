@@ -39,4 +39,4 @@ def test_the_logged_sums_do_not_wait_for_the_gpu(build, make_trainer):
         trainer.compute_loss(model, {})
     finally:
         torch.cuda.set_sync_debug_mode("default")
-    assert trainer._sums[2] == len(SENTENCES)
+    assert trainer._sums[-1] == len(SENTENCES)

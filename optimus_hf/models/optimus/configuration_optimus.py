@@ -1,15 +1,20 @@
 """The settings of an Optimus model."""
 
+import logging
 from typing import Any
 
 from transformers import AutoConfig, PreTrainedConfig
 
 from ...checks import check_choice, check_flag, check_integer, check_positive
+from ...latent.wording import MAX_VOCABULARY, code_size
 from ..configuration import TextVAEConfig
 from .backbones import ENCODERS, check_supported
 
+logger = logging.getLogger(__name__)
+
 INJECTIONS = ("both", "memory", "embedding")
 POOLINGS = ("pooler", "mean", "summary")
+MAX_WORDING_TOKENS = 2048
 
 
 class OptimusConfig(TextVAEConfig):
@@ -26,6 +31,8 @@ class OptimusConfig(TextVAEConfig):
         memory_slots: how many extra positions each layer gets.
         shared_key_value: whether a slot's key is also its value. The default is true for one slot only.
         position_offset: the position of the start token, 0 or 1. The default is 1 with the paper's memory, else 0.
+        wording_tokens: how many of a sentence's tokens z stores, beside its learned part. 0 is plain Optimus.
+            `latent_size` is then twice `learned_size`, plus 6 for each token, plus 6.
         initializer_range: the standard deviation of the posterior head's first weights.
         injection_initializer_range: the same for the maps from z into the decoder.
         backbones: for `"encoder"` and `"decoder"`, the `name` and `revision` that it was built from. A delta adds the
@@ -42,6 +49,7 @@ class OptimusConfig(TextVAEConfig):
     memory_slots: int = 1
     shared_key_value: bool | None = None
     position_offset: int | None = None
+    wording_tokens: int = 0
     initializer_range: float = 0.02
     injection_initializer_range: float = 0.02
     backbones: dict[str, dict[str, Any]] | None = None
@@ -71,6 +79,21 @@ class OptimusConfig(TextVAEConfig):
             choices = " or ".join(map(repr, dict.fromkeys((own_pooling, "mean"))))
             raise ValueError(f"A {self.encoder.model_type} encoder has no {part}. Set pooling to {choices}.")
 
+    @property
+    def learned_size(self) -> int:
+        return (self.latent_size - code_size(self.wording_tokens)) // 2 if self.wording_tokens else self.latent_size
+
+    def _settle(self) -> None:
+        check_integer("wording_tokens", self.wording_tokens, 0, MAX_WORDING_TOKENS)
+        if self.wording_tokens and (self.learned_size < 1 or self.latent_size % 2):
+            raise ValueError(
+                f"With {self.wording_tokens} wording_tokens, latent_size must be {code_size(self.wording_tokens)} plus "
+                f"twice the size of the learned part; got {self.latent_size}."
+            )
+        if self.wording_tokens and self.decoder.vocab_size > MAX_VOCABULARY:
+            raise ValueError(f"A wording suits a vocabulary of up to {MAX_VOCABULARY:,}. Set wording_tokens to 0.")
+        super()._settle()
+
     def backbone_source(self, role: str) -> dict[str, Any]:
         """The entry of `backbones` for a role. A model in format 1 has only the name."""
         return {"name": getattr(self, role).name_or_path, "revision": None, **(self.backbones or {}).get(role, {})}
@@ -84,6 +107,28 @@ class OptimusConfig(TextVAEConfig):
     def uses_embedding(self) -> bool:
         """Whether z is added to the decoder's token embeddings."""
         return self.injection != "memory"
+
+
+def with_latent_size(settings: dict[str, Any]) -> dict[str, Any]:
+    """A new model's settings, with `learned_size` turned into `latent_size`.
+
+    A `latent_size` is always the whole width. Given on top of a recipe that has a wording, it makes a plain model.
+    """
+    settings = dict(settings)
+    learned, tokens = settings.pop("learned_size", None), settings.get("wording_tokens", 0)
+    check_integer("wording_tokens", tokens, 0, MAX_WORDING_TOKENS)
+    if "latent_size" not in settings:
+        learned = OptimusConfig.latent_size if learned is None else learned
+        check_integer("learned_size", learned)
+        return settings | {"latent_size": 2 * learned + code_size(tokens) if tokens else learned}
+    if tokens and learned is None:
+        raise ValueError("With wording_tokens, latent_size follows from learned_size. Give that in its place.")
+    if tokens:
+        logger.warning(
+            f"A latent size of {settings['latent_size']} makes a plain model, with no wording, which does not give "
+            "sentences back exactly. To keep the wording, set learned_size (--learned-size) in its place."
+        )
+    return settings | {"wording_tokens": 0}
 
 
 def backbone_config(role: str, value: Any) -> PreTrainedConfig:

@@ -39,7 +39,7 @@ class Decoding:
         self.latents, self.injection = latents, injection if self.rows is None else injection.select(self.rows)
 
     def drop_finished(self, input_ids: Tensor, decoder_options: Mapping[str, Any]) -> None:
-        cache = next((value for value in decoder_options.values() if isinstance(value, Cache)), None)
+        cache = cache_in(decoder_options)
         if self.end_token is None or self.injection is None or cache is None:
             return
         going = (self.select(input_ids)[:, -1] != self.end_token).nonzero()[:, 0]
@@ -56,6 +56,10 @@ class Decoding:
         whole = logits.new_zeros(count, *logits.shape[1:])
         whole[self.rows] = logits
         return whole
+
+
+def cache_in(decoder_options: Mapping[str, Any]) -> Cache | None:
+    return next((value for value in decoder_options.values() if isinstance(value, Cache)), None)
 
 
 def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: torch.device) -> Decoding | None:

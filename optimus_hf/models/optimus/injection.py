@@ -1,9 +1,10 @@
-"""z -> what the decoder reads of it."""
+"""z -> what the decoder and the editor read of it."""
 
 from dataclasses import dataclass
 
 from torch import Tensor, nn
 
+from ...latent.wording import Wording
 from .configuration_optimus import OptimusConfig
 
 
@@ -11,10 +12,12 @@ from .configuration_optimus import OptimusConfig
 class Injection:
     embedding: Tensor | None  # [batch, 1, hidden], added to every token
     memory: list[tuple[Tensor, Tensor]] | None
+    wording: Wording | None  # None if every row's is blank
 
     def select(self, rows: Tensor) -> "Injection":
         embedding = None if self.embedding is None else self.embedding[rows]
-        return Injection(embedding, self.memory and [(keys[rows], values[rows]) for keys, values in self.memory])
+        memory = self.memory and [(keys[rows], values[rows]) for keys, values in self.memory]
+        return Injection(embedding, memory, self.wording and self.wording.select(rows))
 
 
 class LatentMemory(nn.Module):
@@ -29,7 +32,7 @@ class LatentMemory(nn.Module):
         # With one shared slot this is the original's layout: layer l reads rows [l * hidden, (l + 1) * hidden).
         self.shape = (decoder.num_hidden_layers, roles, heads, config.memory_slots, head_size)
         size = decoder.num_hidden_layers * roles * heads * config.memory_slots * head_size
-        self.linear = nn.Linear(config.latent_size, size, bias=False)
+        self.linear = nn.Linear(config.learned_size, size, bias=False)
 
     def forward(self, latents: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Keys and values for each layer, `[batch, heads, slots, head size]`."""

@@ -3,7 +3,6 @@
 import os
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +15,20 @@ from ...checks import check_number
 from ...kernels.linear import fast_linears
 from ...kernels.recompute import recomputing
 from ...kernels.sampled_softmax import SampledSoftmax
-from ...kernels.token_loss import token_losses
+from ...kernels.token_loss import logit_losses, token_losses
 from ...latent.posterior import DiagonalGaussian
+from ...latent.wording import EMPTY, ROOM_TO_GROW, Wording, read_wording, with_blank, with_wording
 from ...saving.sources import HUB_OPTIONS
 from ..base import TextVAE
 from ..configuration import check_settings
 from ..posterior_head import PosteriorHead
 from . import backbones
 from .attention import LATENT_ATTENTION
-from .configuration_optimus import OptimusConfig
-from .decoding import Decoding, plan_decoding
+from .configuration_optimus import OptimusConfig, with_latent_size
+from .decoding import Decoding, cache_in, plan_decoding
 from .delta import check_can_save_delta, load_delta, save_delta
+from .editing import Editing
+from .editor import Editor, Prediction
 from .injection import Injection, LatentMemory
 from .pooling import pooled_features
 
@@ -51,12 +53,14 @@ class OptimusForVAE(TextVAE):
         self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
         config.encoder, config.decoder = self.encoder.config, self.decoder.config
         backbones.prepare_encoder(self.encoder)
-        self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.latent_size, config)
+        self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.learned_size, config)
         # A module that is never used would crash distributed training, so none is built.
         self.to_memory = LatentMemory(config) if config.uses_memory else None
         self.to_embedding = (
-            nn.Linear(config.latent_size, config.decoder.hidden_size, bias=False) if config.uses_embedding else None
+            nn.Linear(config.learned_size, config.decoder.hidden_size, bias=False) if config.uses_embedding else None
         )
+        self.editor = Editor(config) if config.wording_tokens else None
+        self._editing = Editing()
         self.generation_config = GenerationConfig(use_cache=True, **backbones.boundary_ids(config.decoder))
         self.post_init()
 
@@ -79,8 +83,10 @@ class OptimusForVAE(TextVAE):
                 using the decoder's own start and end tokens. Give the processor the same value.
             dropout: replaces every dropout rate of both backbones.
             dtype: the type of the weights.
-            **settings: fields of `OptimusConfig`, such as `latent_size` and `injection`.
+            **settings: fields of `OptimusConfig`, such as `latent_size` and `injection`. For a model with a wording,
+                give `wording_tokens` and `learned_size`, and no `latent_size`.
         """
+        settings = with_latent_size(settings)
         check_settings(OptimusConfig, settings, derived=("encoder", "decoder", "backbones"))
         config = OptimusConfig(
             encoder=backbones.load_config("encoder", encoder),
@@ -108,7 +114,7 @@ class OptimusForVAE(TextVAE):
             "decoder": backbones.describe_source(decoder),
         }
         model = cls(config, encoder_model, decoder_model)
-        for new in (model.posterior_head, model.to_memory, model.to_embedding):
+        for new in (model.posterior_head, model.to_memory, model.to_embedding, model.editor):
             if new is not None:
                 new.to(dtype)
         return model.eval()
@@ -141,6 +147,10 @@ class OptimusForVAE(TextVAE):
         elif isinstance(module, PosteriorHead):
             if module.shift is not None:
                 init.zeros_(module.shift)
+        elif isinstance(module, nn.Linear) and self.editor is not None and module in self.editor.children():
+            init.normal_(module.weight, std=0.5 * module.in_features**-0.5)
+            if module.bias is not None:
+                init.zeros_(module.bias)
         elif isinstance(module, nn.Linear):
             init.normal_(module.weight, std=self.config.injection_initializer_range)
         else:
@@ -158,9 +168,29 @@ class OptimusForVAE(TextVAE):
         return self.decoder.get_output_embeddings()
 
     def encode(
-        self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None = None, **_: Any
+        self,
+        encoder_input_ids: Tensor,
+        encoder_attention_mask: Tensor | None = None,
+        *,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        **_: Any,
     ) -> DiagonalGaussian:
-        """The posterior of each sentence. Call it as `model.encode(**batch)`; the decoder's inputs are ignored."""
+        """The posterior of each sentence. Call it as `model.encode(**batch)`.
+
+        The decoder's inputs are read only for the wording, if the model has one. Without them it is blank.
+        """
+        config, learned = self.config, self._learned_posterior(encoder_input_ids, encoder_attention_mask)
+        if not config.wording_tokens:
+            return learned
+        if input_ids is None:
+            mean = with_blank(learned.mean, config.latent_size)
+        else:
+            mean = with_wording(learned.mean, _between_boundaries(input_ids, attention_mask), config.wording_tokens)
+        logvar = nn.functional.pad(learned.logvar, (0, config.latent_size - config.learned_size), value=-torch.inf)
+        return DiagonalGaussian(mean, logvar, config.learned_size)
+
+    def _learned_posterior(self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None) -> DiagonalGaussian:
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
         with self._encoder_checkpointing():
             features = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
@@ -186,15 +216,16 @@ class OptimusForVAE(TextVAE):
         *,
         _decoding: Decoding | None = None,
         _softmax: SampledSoftmax | None = None,
+        _written: Tensor | None = None,
         **kwargs: Any,  # the cache among them: its keyword differs across the supported transformers releases
     ) -> Any:
-        """Score sentences under `latents`, or under one posterior sample each.
+        """Score sentences under `latents`, or under one posterior sample each, whose wording is blank.
 
         With `labels` (the decoder's ids, −100 at padding) it returns `loss`, `nll` and `kl`, and computes logits only
         where they are scored. Without them it returns the decoder's own output, with `logits` and its cache.
         """
         # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
-        scored = None if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
+        scored = () if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
         read: Any = {
             "encoder_input_ids": encoder_input_ids,
             "encoder_attention_mask": encoder_attention_mask,
@@ -202,30 +233,63 @@ class OptimusForVAE(TextVAE):
         posterior, latents = self._encoded(read, latents)
         if labels is None:
             options = {"attention_mask": attention_mask, "logits_to_keep": logits_to_keep, **kwargs}
-            return self._predict(input_ids, position_ids, latents, _decoding or Decoding(None), options)
+            return self._predict(input_ids, position_ids, latents, _decoding or Decoding(None), _written, options)
 
         # The last token predicts nothing, so it is not read.
         injection = self._inject(latents, len(input_ids))
         inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), injection)
         targets = labels[:, 1:]
+        trains_editor = (
+            self.training and self.editor is not None and posterior is not None and self._editing.has_drafts()
+        )
         with fast_linears(self.decoder):
             decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
-            head, vocabulary = self.decoder.get_output_embeddings(), self.config.decoder.vocab_size
-            losses = partial(token_losses, vocabulary=vocabulary) if _softmax is None else _softmax.losses
-            token_nll = losses(head, decoded.last_hidden_state[scored], targets[scored])
+            head, hidden = self.decoder.get_output_embeddings(), decoded.last_hidden_state[scored]
+            logits = head(hidden) if trains_editor or injection.wording is not None else None
+            if _softmax is not None:
+                token_nll = _softmax.losses(head, hidden, targets[scored])
+            elif logits is None:
+                token_nll = token_losses(head, hidden, targets[scored], self.config.decoder.vocab_size)
+            else:
+                token_nll = logit_losses(logits, targets[scored])
+        editing = None
+        if logits is not None:
+            ids, prediction = torch.where(labels == -100, input_ids, labels), Prediction(hidden, logits)
+            if trains_editor:
+                editing = self._editing.training_losses(self, ids, scored, prediction, token_nll)
+            if injection.wording is not None:
+                token_nll = self._editing.losses(self, injection.wording, ids, scored, prediction, token_nll)
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        return self._output(nll, posterior, (targets != -100).sum(1) + 1, read)
+        return self._output(nll, posterior, (targets != -100).sum(1) + 1, read, editing)
+
+    def prepare_inputs_for_generation(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Any:
+        """The editor finds its place from all that a row has written, so it keeps no state for beams to reorder."""
+        return super().prepare_inputs_for_generation(input_ids, *args, **kwargs) | {"_written": input_ids}
 
     def _predict(
-        self, input_ids: Tensor, position_ids: Tensor | None, latents: Any, state: Decoding, options: dict[str, Any]
+        self,
+        input_ids: Tensor,
+        position_ids: Tensor | None,
+        latents: Any,
+        state: Decoding,
+        written: Tensor | None,
+        options: dict[str, Any],
     ) -> Any:
         state.drop_finished(input_ids, options)
         if state.injection is None or latents is not state.latents:  # a hook may steer z as the sentence is written
             state.keep(latents, self._inject(latents, len(input_ids)))
         inputs = self._decoder_inputs(state.select(input_ids), state.select(position_ids), state.injection)
         options["attention_mask"] = state.select(options["attention_mask"])
+        wording = state.injection.wording
+        if wording is not None and written is None and (cache := cache_in(options)) and cache.get_seq_length():
+            raise ValueError(
+                "A latent with a wording needs all the tokens so far. Leave the cache out, or use generate."
+            )
         with fast_linears(self.decoder):
-            output = self.decoder(**inputs, **options)
+            output = self.decoder(**inputs, **options | ({} if wording is None else {"output_hidden_states": True}))
+        if wording is not None:
+            written = state.select(input_ids if written is None else written)
+            output.logits = self._editing.logits(self, wording, written, output.hidden_states[-1], output.logits)
         if state.rows is not None:
             output.logits = state.restore(output.logits, len(input_ids))
         return output
@@ -242,10 +306,22 @@ class OptimusForVAE(TextVAE):
 
     def _inject(self, latents: Any, sentences: int) -> Injection:
         latents = self._one_each(latents, sentences)
+        learned = latents[:, : self.config.learned_size]
         return Injection(
-            None if self.to_embedding is None else self.to_embedding(latents)[:, None],
-            None if self.to_memory is None else self.to_memory(latents),
+            None if self.to_embedding is None else self.to_embedding(learned)[:, None],
+            None if self.to_memory is None else self.to_memory(learned),
+            self._wording(latents),
         )
+
+    def _wording(self, latents: Tensor) -> Wording | None:
+        if self.editor is None:
+            return None
+        wording = read_wording(latents, self.config.learned_size, self.config.decoder.vocab_size)
+        return wording if wording.tokens.numel() else None
+
+    def _decode_length(self, latents: Tensor) -> int:
+        wording = self._wording(latents)
+        return max(self.config.decode_length, 0 if wording is None else wording.tokens.shape[1] + ROOM_TO_GROW)
 
     def _decoder_inputs(self, input_ids: Tensor, position_ids: Tensor | None, injection: Injection) -> dict[str, Any]:
         _check_length("decoder", input_ids, self.max_decoder_tokens)
@@ -270,6 +346,12 @@ def _encoder_options(config: OptimusConfig) -> dict[str, Any]:
 
 def _decoder_options(config: OptimusConfig) -> dict[str, Any]:
     return {"attn_implementation": LATENT_ATTENTION} if config.uses_memory else {}
+
+
+def _between_boundaries(input_ids: Tensor, attention_mask: Tensor | None) -> Tensor:
+    """A batch's tokens with no start token, and with `EMPTY` for the end token and the padding."""
+    tokens = input_ids[:, 1:-1]
+    return tokens if attention_mask is None else tokens.masked_fill(attention_mask[:, 2:] == 0, EMPTY)
 
 
 def _without_last(tensor: Tensor | None) -> Tensor | None:

@@ -64,8 +64,9 @@ class OptimusForDialogue(OptimusForVAE):
 
     @classmethod
     def from_vae(cls, vae: OptimusForVAE) -> "OptimusForDialogue":
-        """A copy of `vae`, which reads a context as it reads a sentence."""
+        """A copy of `vae`, which reads a context as it reads a sentence. It has no wording, as a reply has none."""
         settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1}
+        settings |= {"latent_size": vae.config.learned_size, "wording_tokens": 0}
         del settings["model_type"]
         config = DialogueConfig(**settings)
         config.context_layers = min(DialogueConfig.context_layers, config.encoder.num_hidden_layers)
