@@ -63,7 +63,7 @@ def test_a_direction_steers_sentences(space):
     garden, beach = ([f.text for f in all_factors() if f.place.endswith(end)] for end in ("garden", "beach"))
     direction = space.direction(garden[::2], beach[::2])
     texts = garden[1::20]
-    assert space.edit(texts, direction, strength=0) == space.reconstruct(texts)
+    assert space.edit(texts, direction, strength=0) == space.reconstruct(texts, refine=True)
     assert sum(map(str.__eq__, space.edit(texts, direction.numpy()), beach[1::20])) >= 0.8 * len(texts)
 
 

@@ -64,10 +64,8 @@ class PathSearch:
             gaps = _gaps(chain, distances, _oddness(stops))
             neighbours = [self._latents([stops[gap[side]] for gap in gaps]) for side in (0, 1)]
             drawn = _draw(neighbours[0], neighbours[1], latents, spread)
-            new = []
-            for text in self.write(
-                drawn, [(stops[before].text, stops[after].text) for before, after in gaps], _BONUS / spread**2
-            ):
+            texts, new = [(stops[before].text, stops[after].text) for before, after in gaps], []
+            for text in self.write(drawn, texts, _BONUS / spread**2):
                 if (units := units_of(text, letters)) not in seen:
                     seen.add(units)
                     new.append(_Stop(text, units))

@@ -6,9 +6,11 @@ import sys
 import numpy as np
 import pytest
 
+from optimus_hf import LatentSpace
 from optimus_hf.cli.csv_output import write_csv
 
 A, B = "A girl sang in the garden.", "Two sailors will sleep on the beach."
+NEW = "A girl sang in the beach."  # outside the grammar that the model learned
 
 
 @pytest.fixture
@@ -29,6 +31,38 @@ def test_commands_print_what_latent_space_returns(run, space, flags):
     )
     assert run("analogy", A, B, A, *flags) == [B]
     assert run("sample", "-n", 5, "--seed", 3, *flags) == space.sample(5, seed=3)
+
+
+def test_the_default_path_is_gradual(run, space):
+    assert run("interpolate", A, B) == space.interpolate(A, B, method="gradual") != space.interpolate(A, B, 7, "linear")
+
+
+def test_refinement_flags(run, space):
+    plain = space.reconstruct(NEW)
+    assert run("reconstruct", NEW, "--refine") == run("reconstruct", NEW, "--refine-steps", 99) == [NEW] != plain
+    assert space.decode(run("encode", NEW, "--refine", "--json")) == [NEW]
+    assert space.decode(run("encode", NEW, "--json")) == plain
+    assert (run("analogy", A, A, NEW), run("analogy", A, A, NEW, "--no-refine")) == ([NEW], plain)
+    assert run("interpolate", NEW, B, "--method", "linear", "--refine")[0] == NEW
+
+
+def test_changed_sentences_are_counted_and_on_a_terminal_marked(cli, trained, space, monkeypatch):
+    def reconstruct(*argv):
+        return cli("reconstruct", *argv, "--model", trained, "--device", "cpu")[1:]
+
+    (written,) = space.reconstruct(NEW)
+    out, error = reconstruct(A, NEW)
+    assert out == f"{A}\n{written}\n" and "1 of 2 sentences came back changed" in error
+    assert reconstruct(A) == (f"{A}\n", "")
+
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    monkeypatch.setattr(LatentSpace, "reconstruct", lambda *_, **__: [A.replace("sang", "ate\x1b")])
+    assert reconstruct(A)[0] == "A girl \x1b[4;31mate\\x1b\x1b[0m in the garden.\n"
+    assert json.loads(reconstruct(A, "--json")[0]) == [A.replace("sang", "ate\x1b")]
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert reconstruct(A)[0] == "A girl [ate\\x1b] in the garden.\n"
 
 
 def test_a_sampling_flag_turns_sampling_on(run, space):
@@ -89,6 +123,8 @@ def test_no_cell_of_a_csv_file_is_a_formula(tmp_path):
         (["reconstruct", A, "--batch-size", 0], "batch_size"),
         (["interpolate", A, B, "--steps", 1], "--steps"),
         (["interpolate", A, B, "--method", "cubic"], "linear"),
+        (["reconstruct", A, "--refine-steps", 0], "--refine-steps"),
+        (["encode", A, "--refine-steps", 5, "--no-refine"], "Leave one of them out"),
         (["sample", "-n", 10**12], "-n must be"),
         (["sample", "--temperature", 0], "--temperature must be above 0"),
         (["sample", "--top-p", 2], "--top-p"),

@@ -8,8 +8,17 @@ from optimus_hf.demo.actions import Actions
 A, B = CORPUS[0], CORPUS[-1]
 
 
-def test_the_slider_passes_through_the_path(space):
-    assert [Actions(space).blend(A, B, step / 4) for step in range(5)] == space.interpolate(A, B, 5)
+@pytest.mark.parametrize("method", ["gradual", "linear", "spherical"])
+def test_the_slider_passes_through_the_path(space, method):
+    actions, path = Actions(space), space.interpolate(A, B, 5, method)
+    assert [actions.blend(A, B, step / 4, 5, method) for step in range(5)] == path
+    assert actions.interpolate(A, B, 5, method) == "\n".join(path)
+
+
+def test_a_reconstruction_shows_its_changes(space):
+    actions, new = Actions(space), "A girl sang in the beach."
+    assert "[" in actions.changes(new, actions.reconstruct(new))
+    assert "exactly" in actions.changes(new, actions.reconstruct(new, True))
 
 
 def test_the_map_writes_each_sentence_as_text(space):
@@ -27,6 +36,9 @@ def test_the_map_writes_each_sentence_as_text(space):
         ("reconstruct", ["dog " * 10**6], "too long"),
         ("interpolate", [A, B, 10**9], "Steps"),
         ("interpolate", [A, B, 2.5], "Steps"),
+        ("interpolate", [A, B, 7, "cubic"], "Method"),
+        ("reconstruct", [A, 10**4], "Refine"),
+        ("changes", [A, "dog " * 10**6], "not a reconstruction"),
         ("blend", [A, B, float("nan")], "Position"),
         ("analogy", [A, B, ""], "C is empty"),
         ("edit", [A, "", B, 1], "Without the attribute takes 1 to 40"),

@@ -12,6 +12,8 @@ from playwright.sync_api import expect, sync_playwright
 from serving import free_port, serving
 from tiny import CORPUS
 
+from optimus_hf.demo.actions import Actions
+
 ROOT = Path(__file__).parents[2]
 A, B, C = CORPUS[0], CORPUS[-1], CORPUS[1234]
 MARKUP = "<img src=x onerror=hit=1><b>x"
@@ -66,6 +68,7 @@ def test_every_tab_gives_the_models_answer(page, space):
 
     use(page, "Reconstruct", "Encode, then decode", Sentence_to_reconstruct=C)
     expect(box(page, "Reconstruction")).to_have_value(space.reconstruct(C)[0])
+    expect(box(page, "Changed words, in brackets")).to_have_value(Actions(space).changes(C, space.reconstruct(C)[0]))
     use(page, "Analogy", "Complete the analogy", A=A, B=B, C=C)
     expect(box(page, "A is to B as C is to")).to_have_value(space.analogy(A, B, C))
     use(page, "Edit", "Apply the attribute", Without_the_attribute=A, With_the_attribute=B, Sentence_to_edit=C)

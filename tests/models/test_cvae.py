@@ -89,7 +89,8 @@ def test_it_learns_to_conjugate_and_logs_how(build_any, make_trainer):
     space = LatentSpace(model, processor)
     assert space.conjugate(["talks", "Talks", "TALKS"], "third", "past") == ["talked", "Talked", "TALKED"]
     assert space.reconstruct(["Plumped", "talking"], condition=["past", "progressive"]) == ["Plumped", "talking"]
-    assert space.interpolate("talks", "plumped", 3, condition=["third", "past"])[::2] == ["talked", "plumped"]
+    assert space.interpolate("talks", "plumped", 3, "linear", condition=["third", "past"])[::2] == ["talked", "plumped"]
+    assert space.interpolate("talks", "plumped", 3, condition=["third", "past"])[::2] == ["talks", "plumped"]
     columns = [space.sample(3, seed=0, condition=name) for name in TENSES]
     assert space.sample(3, seed=0) == ["\t".join(row) for row in zip(*columns, strict=True)]
 

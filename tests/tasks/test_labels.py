@@ -103,7 +103,10 @@ def test_transfer_changes_the_label_and_keeps_the_rest(model):
     assert share(written, "river") >= 0.9
     assert mean(new.split()[:3] == old.split()[:3] for new, old in zip(written, ELSEWHERE, strict=True)) >= 0.7
     assert share(model.transfer(ELSEWHERE, to="river", strength=0.2), "river") <= 0.2
-    assert model.transfer(ELSEWHERE, to="river", strength=0) == model.space.reconstruct(ELSEWHERE)
+    assert model.transfer(ELSEWHERE, to="river", strength=0) == model.space.reconstruct(ELSEWHERE, refine=True)
+    new = "A girl sang in the beach."
+    for strength in (0, 1e-6):
+        assert model.transfer(new, "river", strength) == [new] != model.transfer(new, "river", strength, refine=False)
     assert model.transfer(ELSEWHERE[0], to="river") == written[:1]
     assert model.transfer([], to="river") == []
 
