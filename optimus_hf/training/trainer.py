@@ -175,6 +175,9 @@ class VAETrainer(ResumableTrainer):
                 raise ValueError(f"{metric} needs conversions in eval_dataset. Build it with examples(table, 'any').")
             figures = self._logged_figures if self._runs_on_text else ("loss",)
             check_choice("metric_for_best_model", metric, [prefix + name for prefix in prefixes for name in figures])
+            if self.model.config._has_wording and metric.endswith(("bleu", "exact_match")):
+                self.args.metric_for_best_model += WITHOUT_WORDING
+                logger.info(f"With a wording, {metric} is always perfect. {metric}{WITHOUT_WORDING} chooses instead.")
         if metric == "loss" and self._runs_on_text and self.args.beta_max < 1:
             logger.warning(
                 f"The best checkpoint is chosen by eval_loss, the ELBO at beta 1. With beta_max {self.args.beta_max:g} "

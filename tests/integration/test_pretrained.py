@@ -39,7 +39,10 @@ def test_real_backbones(names, make_trainer, tmp_path):
     trainer.train()
     trainer.save_model()
     space = LatentSpace.from_pretrained(tmp_path / "run")
-    assert space.reconstruct(texts) == space.reconstruct(texts, use_cache=False) == texts
+    learned = space._without_wording(space.encode(texts))
+    assert space.decode(learned) == space.decode(learned, use_cache=False) == texts
+    unseen = ["Send $250 to Zoë, 你好."]
+    assert space.reconstruct(unseen) == unseen
 
 
 def test_the_built_in_corpus_gives_a_path(cli, tmp_path):

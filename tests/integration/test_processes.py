@@ -71,8 +71,9 @@ def test_two_nodes_train_as_two_processes_do(command, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("decoder", ["gpt2", "llama"])  # with tied embeddings, and without
-def test_sharded_training_equals_plain_training_and_resumes(command, backbone, tmp_path, decoder):
+@pytest.mark.parametrize(("decoder", "wording"), [("gpt2", "20"), ("llama", "0")])  # with tied embeddings, and without
+def test_sharded_training_equals_plain_training_and_resumes(command, backbone, tmp_path, decoder, wording):
+    command += ["--wording-tokens", wording]
     command += ["--decoder", backbone(decoder), "--recipe", "paper", "--learning-rate", "0.01"]
     command += ["--adam-epsilon", "1"]  # or Adam would turn rounding errors in zero gradients into whole steps
     command += ["--eval-file", tmp_path / "in.txt", "--prior-components", "0", "--save-steps", "2", "--output-dir"]

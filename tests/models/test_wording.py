@@ -158,3 +158,11 @@ def test_the_sizes(backbone, caplog):
     for bad in ({"latent_size": 64, "wording_tokens": 4}, {"wording_tokens": -1}, {"learned_size": 0}):
         with pytest.raises(ValueError, match=r"wording_tokens|learned_size"):
             sizes(**bad)
+
+
+def test_the_best_checkpoint_is_not_chosen_by_a_stored_sentence(build, make_trainer):
+    settings = {"eval_strategy": "steps", "eval_steps": 1, "save_strategy": "steps", "save_steps": 1, "max_steps": 1}
+    settings |= {"load_best_model_at_end": True, "metric_for_best_model": "exact_match"}
+    trainer = make_trainer(*build(decode_length=2, **WORDED), trainer={"eval_dataset": SENTENCES[:2]}, **settings)
+    trainer.train()
+    assert (trainer.state.log_history[1]["eval_exact_match"], trainer.state.best_metric) == (1, 0)
