@@ -95,8 +95,17 @@ def test_with_a_blank_wording_it_is_the_plain_vae(worded, plain):
     assert worded.sample(8, seed=0) == plain.sample(8, seed=0)
     assert worded.sample(8, seed=0, prior="standard") == plain.sample(8, seed=0, prior="standard")
     assert worded.decode(worded.encode(texts).mean(0)) == plain.decode(plain.encode(texts).mean(0))
-    ours, theirs = (each.interpolate(*texts[:2], method="linear") for each in (worded, plain))
+    ours, theirs = (each.interpolate(*texts[:2], steps=40, method="linear") for each in (worded, plain))
     assert ours[1:-1] == theirs[1:-1]
+
+
+def test_a_mixture_of_wordings_gets_a_notice(worded, caplog):
+    z = worded.encode(UNSEEN)
+    worded.interpolate(*UNSEEN, method="spherical")
+    worded.decode(torch.stack([z[0], worded._without_wording(z[1])]))
+    assert "no one sentence" not in caplog.text
+    worded.decode(torch.stack([z[0], z.mean(0)]))
+    assert "1 of 2 vectors hold no one sentence's wording" in caplog.text
 
 
 def test_a_gradual_path(worded):

@@ -35,7 +35,9 @@ def run(args: Namespace) -> Result:
     written = space.reconstruct(sentences, **options)
     result = printed_or_saved(output, text=sentences, reconstruction=written)
     if changed := sum(map(str.__ne__, sentences, written)):
-        remedy = "" if options.get("refine") else " --refine searches for latents that decode exactly."
+        remedy = (
+            "" if options.get("refine") or space._has_wording else " --refine searches for latents that decode exactly."
+        )
         logger.warning(f"{changed:,} of {len(sentences):,} sentences came back changed.{remedy}")
     if output is None:
         result.on_terminal = map(_marked, sentences, written)

@@ -11,6 +11,7 @@ from transformers import set_seed
 from ..checks import check_integer
 from ..data.collator import all_texts, some_texts
 from ..evaluation.estimates import finite
+from ..latent.interpolation import interpolate
 from ..saving.folders import Overwrite, check_folder
 from ..saving.parts import VAE
 from ..space import LatentSpace
@@ -113,7 +114,8 @@ def run(args: Namespace) -> Result | None:
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")
     if args.file is None and trainer._runs_on_text:
-        path = LatentSpace(model, processor).interpolate(*PATH_ENDS, steps=61, method="linear")
+        start, end = space._without_wording(space.encode(PATH_ENDS))  # a wording would hide what the run learned
+        path = space.decode(interpolate(start, end, steps=61))
         metrics["interpolation"] = _where_it_changes(path)
         lines += [f'From "{PATH_ENDS[0]}" to "{PATH_ENDS[1]}":', *Result.of_sentences(metrics["interpolation"]).lines]
     return Result(metrics, lines)

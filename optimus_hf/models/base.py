@@ -29,6 +29,8 @@ from .momentum import MomentumEncoder
 from .outputs import VAEOutput
 
 PRIORS = ("fitted", "standard")
+# Adam undoes this for the editor itself. It keeps the editor's gradient from deciding how far the VAE's is clipped.
+_EDITING_WEIGHT = 0.05
 
 
 class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
@@ -98,7 +100,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
                 contrast = self._contrast(posterior, encoder_inputs)
                 loss = loss + config.contrastive_share * config.contrastive_weight * contrast.mean()
             if editing is not None:
-                loss = loss + editing.mean()
+                loss = loss + _EDITING_WEIGHT * editing.mean()
         return VAEOutput(loss, nll, None if kl is None else kl.sum(-1), contrast, editing)
 
     def _contrast(self, posterior: DiagonalGaussian, encoder_inputs: dict[str, Any]) -> Tensor:

@@ -19,7 +19,7 @@ from ..latent.interpolation import METHODS, interpolate
 from ..latent.posterior import DiagonalGaussian
 from ..latent.seeding import seeded
 from ..latent.vectors import as_latents
-from ..latent.wording import ROOM_TO_GROW, with_blank
+from ..latent.wording import ROOM_TO_GROW, read_wording, with_blank
 from ..models.base import TextVAE, check_processor_matches, choose_prior
 from ..models.forms import cased_like, folded, one_each, with_conditions
 from ..models.recurrent.imputation import BLANK, guessable_words, impute
@@ -139,6 +139,8 @@ class LatentSpace:
         repeatable. With `num_return_sequences=k`, each latent gives k consecutive strings.
         """
         sentences, ended = self._write(latents, seed, condition, **generate_kwargs)
+        if self._has_wording and sentences and not self.quiet:
+            self._warn_of_mixed_wordings(as_latents(latents, self.latent_size))
         if not all(ended) and not self.quiet:
             logger.warning(
                 f"{ended.count(False):,} of {len(sentences):,} sentences were cut before the model ended them. "
@@ -193,10 +195,13 @@ class LatentSpace:
             with self._inference():
                 return gradual_path(self, texts, steps, budget, generate_kwargs)
         start, end = self.encode(texts, refine=budget)
-        return self._decode_near(texts, interpolate(start, end, steps, method), generate_kwargs)
+        size = self.model.config.learned_size
+        points = self._without_wording(interpolate(start[:size], end[:size], steps, method))
+        points[0], points[-1] = start, end
+        return self._decode_near(texts, points, generate_kwargs)
 
     def analogy(self, a: str, b: str, c: str, *, refine: bool | int = True, **generate_kwargs: Any) -> str:
-        """`a` is to `b` as `c` is to the result, decoded from z(b) − z(a) + z(c)."""
+        """`a` is to `b` as `c` is to the result, decoded from z(c) + `direction`(a, b)."""
         texts = self._read([a, b, c], generate_kwargs.pop("condition", None))
         self._check_decoding(generate_kwargs)
         za, zb, zc = self.encode(texts, refine=refine)
@@ -445,6 +450,15 @@ class LatentSpace:
     def _without_wording(self, latents: Tensor) -> Tensor:
         """Whole latents with a blank wording, from whole ones or from learned parts."""
         return with_blank(latents[..., : self.model.config.learned_size], self.latent_size)
+
+    def _warn_of_mixed_wordings(self, latents: Tensor) -> None:
+        config = self.model.config
+        is_blank = read_wording(latents, config.learned_size, config.decoder.vocab_size).lengths == 0
+        if mixed := int((is_blank & latents[:, config.learned_size :].bool().any(1)).sum()):
+            logger.warning(
+                f"{mixed:,} of {len(latents):,} vectors hold no one sentence's wording, so only their learned part is "
+                "decoded. To keep a sentence's words, add to its vector only what `direction` gives."
+            )
 
     def _warn_of_lost_tokens(self, texts: list[str]) -> None:
         """A wording loses nothing unless a sentence outruns it, or the tokenizer itself changes the text."""

@@ -70,6 +70,8 @@ def test_the_score_is_that_of_the_logits_which_see_no_later_token(build):
     torch.testing.assert_close(nll, expected.sum(1), atol=1e-4, rtol=1e-5)
     torch.testing.assert_close(logits[2:].logsumexp(2), torch.zeros(3, ids.shape[1]), atol=1e-5, rtol=0)
     torch.testing.assert_close(model(input_ids=ids[:, :3], latents=z).logits, logits[:, :3], atol=1e-4, rtol=1e-5)
+    assert model(input_ids=ids, latents=z).hidden_states is None
+    assert model(input_ids=ids, latents=z, return_dict=False)[0].equal(logits)
     assert nll[0] < 1e-3 < nll[1:].min()
     assert torch.autograd.grad(nll.sum(), z)[0][1:, :8].all()
 
@@ -155,7 +157,12 @@ def test_the_sizes(backbone, caplog):
     assert sizes() == (32, 32, 0) and sizes(learned_size=5) == (5, 5, 0)
     assert sizes(**WORDED) == (WIDTH, 8, 36) and "plain model" not in caplog.text
     assert sizes(**WORDED, latent_size=12) == (12, 12, 0) and "plain model" in caplog.text
-    for bad in ({"latent_size": 64, "wording_tokens": 4}, {"wording_tokens": -1}, {"learned_size": 0}):
+    for bad in (
+        {"latent_size": 64, "wording_tokens": 4},
+        {"wording_tokens": -1},
+        {"learned_size": 0},
+        {"learned_size": 4, "latent_size": 8},
+    ):
         with pytest.raises(ValueError, match=r"wording_tokens|learned_size"):
             sizes(**bad)
 

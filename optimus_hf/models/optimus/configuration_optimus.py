@@ -123,6 +123,8 @@ def with_latent_size(settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {"latent_size": 2 * learned + code_size(tokens) if tokens else learned}
     if tokens and learned is None:
         raise ValueError("With wording_tokens, latent_size follows from learned_size. Give that in its place.")
+    if not tokens and learned is not None and "wording_tokens" not in settings:
+        raise ValueError("Without a wording, learned_size and latent_size are the same. Give one of them.")
     if tokens:
         logger.warning(
             f"A latent size of {settings['latent_size']} makes a plain model, with no wording, which does not give "

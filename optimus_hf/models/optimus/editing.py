@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -28,7 +29,15 @@ class Editing:
         self._neighbours: Neighbours | None = None
         self._warned = False
 
-    def logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
+    def predict(self, model: Any, wording: Wording, written: Tensor, inputs: dict[str, Any]) -> Any:
+        """The decoder's output for `inputs`, with the editor's logits."""
+        output = model.decoder(**inputs | {"output_hidden_states": True, "return_dict": True})
+        output.logits = self._logits(model, wording, written, output.hidden_states[-1], output.logits)
+        if not inputs.get("output_hidden_states"):
+            output = replace(output, hidden_states=None)
+        return output.to_tuple() if inputs.get("return_dict") is False else output
+
+    def _logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
         """`logits` `[batch, kept, vocabulary]`, those of the last places of `written`, as the editor has them."""
         kept = logits.shape[1]
         rows, columns = (wording.lengths > 0)[:, None].expand(-1, kept).nonzero(as_tuple=True)

@@ -2,7 +2,7 @@
 
 The decoder reads the learned part alone, as in a plain model. The editor takes the wording as a draft. At each token it
 chooses among a few candidates, by how the latent has been moved, or leaves the choice to the decoder. No gradient flows
-from it into the VAE, which therefore trains as it would with no wording.
+from it into the VAE.
 """
 
 from dataclasses import dataclass

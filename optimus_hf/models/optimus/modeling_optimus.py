@@ -286,10 +286,11 @@ class OptimusForVAE(TextVAE):
                 "A latent with a wording needs all the tokens so far. Leave the cache out, or use generate."
             )
         with fast_linears(self.decoder):
-            output = self.decoder(**inputs, **options | ({} if wording is None else {"output_hidden_states": True}))
-        if wording is not None:
-            written = state.select(input_ids if written is None else written)
-            output.logits = self._editing.logits(self, wording, written, output.hidden_states[-1], output.logits)
+            if wording is None:
+                output = self.decoder(**inputs, **options)
+            else:
+                written = state.select(input_ids if written is None else written)
+                output = self._editing.predict(self, wording, written, inputs | options)
         if state.rows is not None:
             output.logits = state.restore(output.logits, len(input_ids))
         return output
