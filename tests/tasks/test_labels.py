@@ -130,7 +130,7 @@ def test_transfer_keeps_wording_that_the_latent_has_lost(model, monkeypatch):
         return mean(new.split()[:3] == old.split()[:3] for new, old in zip(written, ELSEWHERE, strict=True))
 
     encode, other = model.space.encode, model.space.encode(ELSEWHERE[::-1])
-    monkeypatch.setattr(model.space, "encode", lambda texts: (encode(texts) + other) / 2)
+    monkeypatch.setattr(model.space, "encode", lambda texts, refine: (encode(texts) + other) / 2)
     with_bonus = kept()
     monkeypatch.setattr("optimus_hf.tasks.label_conditional._BONUS", 0.0)
     assert with_bonus > kept() + 0.1
