@@ -7,6 +7,21 @@ from numbers import Integral, Real
 from typing import Any
 
 
+class NotFiniteError(ValueError):
+    """A model computed NaN or infinity."""
+
+    def __init__(self, what: str, of_a_latent: bool = False) -> None:
+        super().__init__(what, of_a_latent)
+
+    def __str__(self) -> str:
+        what, of_a_latent = self.args
+        cause = "a latent is far too large, or " * of_a_latent
+        return (
+            f"The model's {what} are not finite: {cause}its weights hold NaN or overflow their type. Load it in "
+            "float32, or if its training diverged, train it again."
+        )
+
+
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
@@ -47,14 +62,19 @@ def check_seed(seed: Any) -> None:
     check_integer("seed", seed, 0, 2**32 - 1)  # the range NumPy accepts
 
 
+def _check_divisor(name: str, value: Any) -> None:
+    check_positive(name, value)
+    check_number(name, value, 1e-30, 1e30)  # or the logits overflow
+
+
 # `generate` meets a bad value for these only deep inside, and not always with a ValueError.
 GENERATION_CHECKS: dict[str, Callable[[str, Any], None]] = {
-    "temperature": check_positive,
+    "temperature": _check_divisor,
     "top_k": partial(check_integer, minimum=0),
     "top_p": partial(check_number, minimum=0, maximum=1),
     "num_beams": partial(check_integer, maximum=1000),
     "num_return_sequences": check_integer,
-    "repetition_penalty": check_positive,
+    "repetition_penalty": _check_divisor,
     "max_new_tokens": check_integer,
 }
 

@@ -19,6 +19,7 @@ class MockHub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.commits = {}  # repository -> [(sha, {path: bytes})]
         self.private = {}
+        self.failing = {}  # (repository, the start of a path) -> the status that answers it
         self.requests = []
         self.received = []  # every request's line, headers (but for the credentials) and body
         threading.Thread(target=self.serve_forever, daemon=True).start()
@@ -102,6 +103,9 @@ class Handler(BaseHTTPRequestHandler):
         if action != "resolve":
             about = {"id": repository, "sha": sha, "private": self.server.private.get(repository, False)}
             return self.reply({**about, "siblings": [{"rfilename": name} for name in files]})
+        for (failing, start), status in self.server.failing.items():
+            if failing == repository and path.startswith(start):
+                return self.reply({}, status)
         if path not in files:
             return self.reply({}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=sha)
         return self.reply(files[path], ETag=f'"{hashlib.sha1(files[path]).hexdigest()}"', X_Repo_Commit=sha)

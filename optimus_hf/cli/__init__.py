@@ -7,6 +7,7 @@ import io
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -48,6 +49,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, FloatingPointError) as error:
         print(f"optimus-hf {args.command}: error: {error}", file=sys.stderr)
         return 1 if isinstance(error, FloatingPointError) else 2
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
+            raise
+        remedy = "Lower the batch size, or choose a smaller model."
+        print(f"optimus-hf {args.command}: error: Out of memory. {remedy}", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print(f"optimus-hf {args.command}: interrupted.", file=sys.stderr)
         return 130

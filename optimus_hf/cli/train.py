@@ -170,9 +170,7 @@ def _announce(sentences: int | None, unit: str, args: Namespace, arguments: VAET
 def _token_loss(space: LatentSpace, sentences: list[str]) -> float:
     """The reconstruction loss from the learned part's mean, in nats per token."""
     latents = space._without_wording(space.encode(sentences))
-    if not latents.isfinite().all():
-        return math.inf
-    return -space.score(sentences, latents).sum().item() / sum(space.processor.count_tokens(sentences))
+    return -space._score(sentences, latents).sum().item() / sum(space.processor.count_tokens(sentences))
 
 
 def _check_outcome(before: float, after: float, vocabulary: int) -> None:

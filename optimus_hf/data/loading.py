@@ -3,10 +3,10 @@
 import logging
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..models.sentences import tidy
 from .formats import open_parts
 from .rows import MAX_RECORD, ReadOptions, Record, Row, too_long
 from .shards import Shard, find_shards
@@ -51,16 +51,16 @@ def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
 
 
 def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions) -> Iterator[Row]:
-    tidy = _tidy_paragraphs if options.wrapped else _tidy_lines if options.documents else _tidy
+    clean = _tidy_paragraphs if options.wrapped else _tidy_lines if options.documents else tidy
     kept = empty = unlabelled = first_empty = first_unlabelled = 0
     for line, text, label, pair in records:
-        label = label and _tidy(label)
+        label = label and clean(label)
         try:
             if len(f"{text}{label or ''}{pair or ''}".encode()) > MAX_RECORD:
                 raise too_long(f"{unit} {line:,}")
         except UnicodeEncodeError:
             raise ValueError(f"{unit} {line:,} holds half a character, such as a cut emoji. Remove it.") from None
-        text, pair = text and tidy(text), pair and tidy(pair)
+        text, pair = text and clean(text), pair and clean(pair)
         if not text or (options.pair_column and not pair):
             empty, first_empty = empty + 1, first_empty or line
             continue
@@ -101,16 +101,9 @@ def _with_hint(rows: Iterator[Row]) -> Iterator[Row]:
     yield from rows
 
 
-def _tidy(text: str) -> str:
-    """One space between words, and one way of writing each accented letter."""
-    if text.isascii():
-        return " ".join(text.split())
-    return unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
-
-
 def _tidy_lines(text: str) -> str:
-    return "\n".join(map(_tidy, text.splitlines())).strip()
+    return "\n".join(map(tidy, text.splitlines())).strip()
 
 
 def _tidy_paragraphs(text: str) -> str:
-    return "\n".join(map(_tidy, _tidy_lines(text).split("\n\n"))).strip()
+    return "\n".join(map(tidy, _tidy_lines(text).split("\n\n"))).strip()

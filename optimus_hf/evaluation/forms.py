@@ -9,7 +9,6 @@ import torch
 
 from ..checks import check_integer, check_seed
 from ..data.collator import all_pairs
-from ..latent.seeding import seeded
 from ..models.forms import as_table, folded
 from ..space import MAX_SAMPLES, LatentSpace
 
@@ -44,8 +43,7 @@ def evaluate_forms(
     training = None if training_table is None else as_table(training_table, space.conditions, "training_table")
     report = conversion_figures(space, all_pairs(processor.examples(rows, "any")))
     if training is not None:
-        with seeded(seed):
-            latents = torch.randn(n, space.latent_size)
+        latents = torch.randn(n, space.latent_size, generator=torch.Generator().manual_seed(int(seed)))
         samples = list(zip(*(space.decode(latents, condition=name) for name in space.conditions), strict=True))
         seen = {word for row in training for word in row}
         report |= {"rows_seen_in_training": sum(not seen.isdisjoint(row) for row in rows)}

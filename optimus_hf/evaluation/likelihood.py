@@ -43,5 +43,5 @@ def score_draws(space: LatentSpace, sentences: Sequence[str], latents: Tensor) -
     """log p(x|z) for learned parts `[draws, sentences, learned]`, with a blank wording. It is NaN on overflow."""
     latents = space._without_wording(latents.float())
     usable = latents.isfinite().all(-1)
-    scores = space.score(list(sentences) * len(latents), latents.where(usable[..., None], 0).flatten(0, 1))
+    scores = space._score(list(sentences) * len(latents), latents.where(usable[..., None], 0).flatten(0, 1))
     return scores.view(usable.shape).double().where(usable, math.nan)

@@ -11,7 +11,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..checks import check_integer, check_seed
-from ..latent.posterior import DiagonalGaussian, check_finite
+from ..latent.posterior import DiagonalGaussian
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 from .collapse import MIN_GAIN, describe_collapse, latent_gains
@@ -146,7 +146,6 @@ def _measure_chunk(
 ) -> tuple[dict[str, Tensor], DiagonalGaussian, dict[str, list[str]]]:
     """A value of each figure for each sentence, then the learned posteriors, and the reconstructions by ending."""
     posterior = space.posterior(chunk).learned
-    check_finite(posterior.mean)
     reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
     # A batch lasts as long as its longest sentence.
     by_length = sorted(range(len(chunk)), key=lambda row: (len(chunk[row]), chunk[row]))

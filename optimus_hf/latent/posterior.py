@@ -35,8 +35,3 @@ class DiagonalGaussian:
         learned = self.learned
         kl = 0.5 * (learned.mean.square() + learned.logvar.expm1() - learned.logvar)
         return with_blank(kl, self.mean.shape[-1])
-
-
-def check_finite(latents: Tensor) -> None:
-    if not latents.isfinite().all():
-        raise FloatingPointError("The model's latents are not finite: its training diverged. Train it again.")

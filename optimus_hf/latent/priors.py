@@ -5,7 +5,8 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from .posterior import DiagonalGaussian, check_finite
+from ..checks import NotFiniteError
+from .posterior import DiagonalGaussian
 
 _POINTS_PER_DIMENSION = 4  # for each component, so that its covariance has full rank
 
@@ -37,7 +38,8 @@ class MixturePrior(nn.Module):
         draws = max(1, _POINTS_PER_DIMENSION * latent_size * components // sentences)
         generator = torch.Generator().manual_seed(seed)
         points = torch.cat([posterior.sample(generator) for _ in range(draws)]).double()
-        check_finite(points)
+        if not points.isfinite().all():
+            raise NotFiniteError("posterior samples")
         ridge = 1e-6 * (1 + points.var(0).mean().item())
         mixture = GaussianMixture(components, reg_covar=ridge, max_iter=20, random_state=seed)
         with warnings.catch_warnings():
@@ -49,11 +51,11 @@ class MixturePrior(nn.Module):
         prior.scale_tril.copy_(torch.linalg.cholesky(torch.from_numpy(mixture.covariances_)))
         return prior
 
-    def sample(self, n: int) -> Tensor:
+    def sample(self, n: int, generator: torch.Generator | None = None) -> Tensor:
         """`[n, latent]`, drawn on the CPU so that a seed gives the same latents on any device."""
         weights, means, scales = (tensor.cpu().float() for tensor in (self.weights, self.means, self.scale_tril))
-        chosen = torch.multinomial(weights, n, replacement=True)
-        latents = torch.randn(n, means.shape[1])
+        chosen = torch.multinomial(weights, n, replacement=True, generator=generator)
+        latents = torch.randn(n, means.shape[1], generator=generator)
         for component, (mean, scale) in enumerate(zip(means, scales, strict=True)):
             rows = chosen == component
             latents[rows] = mean + latents[rows] @ scale.T

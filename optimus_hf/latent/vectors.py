@@ -1,5 +1,6 @@
 """Users' vectors (tensors, arrays, lists) as checked tensors."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,7 @@ def as_tensor(vectors: Any, name: str) -> Tensor:
     """`vectors` as a floating-point tensor with at least one axis and only finite values."""
     if not isinstance(vectors, Tensor):
         try:
-            if isinstance(vectors, list | tuple) and vectors and all(isinstance(row, Tensor) for row in vectors):
-                vectors = torch.stack(list(vectors))
-            else:
-                vectors = torch.from_numpy(np.array(vectors, order="C"))  # a copy: torch refuses reversed views
+            vectors = _stacked(vectors)
         except (TypeError, ValueError, RuntimeError) as error:
             raise ValueError(
                 f"{name} must be a tensor, an array or equally long lists of numbers; got {type(vectors).__name__}. "
@@ -25,6 +23,16 @@ def as_tensor(vectors: Any, name: str) -> Tensor:
     if not vectors.isfinite().all():
         raise ValueError(f"{name} holds NaN or infinite values. Check how it was computed.")
     return vectors if vectors.is_floating_point() else vectors.float()
+
+
+def _stacked(vectors: Any) -> Tensor:
+    if isinstance(vectors, Iterator):
+        vectors = list(vectors)
+    if not isinstance(vectors, list | tuple) and (vectors := np.asarray(vectors)).dtype == object:
+        vectors = vectors.tolist()  # a table's column, with a vector in each cell
+    if isinstance(vectors, list | tuple) and vectors and all(isinstance(row, Tensor) for row in vectors):
+        return torch.stack(list(vectors))
+    return torch.from_numpy(np.array(vectors, order="C"))  # a copy: torch refuses reversed views
 
 
 def as_latents(vectors: Any, latent_size: int, name: str = "latents") -> Tensor:

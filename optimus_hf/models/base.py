@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
@@ -24,9 +25,11 @@ from ..saving.hub import listed, push
 from ..saving.mixins import SavingMixin
 from ..saving.sources import check_has_backbones, locate, read_vae_settings
 from .configuration import TextVAEConfig
+from .generation import RefuseOverflow, check_works_with_a_latent
 from .lora import lora_layers, merged_state_dict
 from .momentum import MomentumEncoder
 from .outputs import VAEOutput
+from .vocabularies import recorded
 
 PRIORS = ("fitted", "standard")
 # Adam undoes this for the editor itself. It keeps the editor's gradient from deciding how far the VAE's is clipped.
@@ -118,15 +121,17 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         latents = as_latents(latents, self.config.latent_size).to(self.device)
         if not len(latents):
             raise ValueError("latents is empty: pass at least one vector.")
+        kwargs = {name: value.item() if isinstance(value, np.generic) else value for name, value in kwargs.items()}
         prompt = args[0] if args else kwargs.get("inputs", kwargs.get("input_ids"))
         prompt_length = 1 if prompt is None else prompt.shape[-1]
         room = self.max_decoder_tokens + 1 - prompt_length  # the last token written is never read
         given = args[1] if len(args) > 1 else kwargs.get("generation_config")
 
-        def setting(name: str) -> int | None:
-            values = kwargs.get(name), getattr(given, name, None), getattr(self.generation_config, name)
+        def setting(name: str) -> Any:
+            values = kwargs.get(name), getattr(given, name, None), getattr(self.generation_config, name, None)
             return next((value for value in values if value is not None), None)
 
+        check_works_with_a_latent(setting)
         if (max_new_tokens := setting("max_new_tokens")) is not None:
             check_integer("max_new_tokens", max_new_tokens, 1, room)
         elif (max_length := setting("max_length")) is not None:
@@ -136,6 +141,26 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         if prompt is None:  # else transformers takes a start token that is also the padding token for padding
             kwargs.setdefault("attention_mask", latents.new_ones(len(latents), 1, dtype=torch.long))
         return super().generate(*args, latents=latents, **kwargs)
+
+    def _get_logits_processor(self, generation_config: Any, *args: Any, **kwargs: Any) -> Any:
+        processors = super()._get_logits_processor(generation_config, *args, **kwargs)
+        if not generation_config.remove_invalid_values:
+            processors.insert(0, RefuseOverflow())
+        return processors
+
+    def resize_token_embeddings(self, new_num_tokens: int | None = None, *args: Any, **kwargs: Any) -> Any:
+        """Make room for tokens added to `processor.tokenizer`. An Optimus model's `encoder` has the same method."""
+        record = recorded(self.config)
+        if new_num_tokens is not None and new_num_tokens < (size := record.get("decoder", {}).get("size", 1)):
+            raise ValueError(
+                f"The decoder's tokenizer has {size:,} tokens, so {new_num_tokens:,} would drop some. For tokens added "
+                "to processor.encoder_tokenizer, call model.encoder.resize_token_embeddings."
+            )
+        self.config.tokenizers = record or None
+        return self._resize_vocabulary(new_num_tokens, *args, **kwargs)
+
+    def _resize_vocabulary(self, *args: Any, **kwargs: Any) -> nn.Module:
+        raise NotImplementedError
 
     def _decode_length(self, latents: Tensor) -> int:
         return self.config.decode_length
@@ -259,22 +284,3 @@ def choose_prior(model: TextVAE, name: str | None) -> str:
     if name == "fitted" and model.prior is None:
         raise ValueError("This model has no fitted prior. Use the standard one, or fit one with optimus_hf.fit_prior.")
     return name
-
-
-def check_processor_matches(model: TextVAE, processor: Any) -> None:
-    """Refuse a processor whose tokens are not the model's."""
-    if hasattr(model.config, "vocabulary_hash"):
-        ours = processor._token_settings()
-        for name in ("conditions", "vocab_size", "vocabulary_hash"):
-            if (wanted := getattr(model.config, name, None)) not in (None, ours.get(name)):
-                raise ValueError(
-                    f"The processor's {name} is {ours.get(name)}, and the model's is {wanted}. A trained model keeps "
-                    "the vocabulary it was built with: load both from one folder."
-                )
-    expected = model.generation_config.bos_token_id, model.config.get_text_config().eos_token_id
-    found = processor.tokenizer.bos_token_id, processor.tokenizer.eos_token_id
-    if expected != found:
-        raise ValueError(
-            f"The processor's start and end tokens are {found}, and the model's are {expected}. Load both from one "
-            "folder, or build both from the same backbones with the same add_boundary_tokens."
-        )

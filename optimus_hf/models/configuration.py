@@ -19,7 +19,10 @@ CONTRASTS = ("none", "ceae", "samples")
 SCHEDULED = ("teacher_forcing", "latent_noise", "contrastive_share")
 
 _CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
-_RECORDS = ("delta", "training_run", "format_version", "prior_components")
+_RECORDS = ("delta", "training_run", "format_version", "prior_components", "tokenizers")
+# A new model past these could only run out of memory.
+MAX_WIDTH = 2**14
+_LARGEST = {"memory_slots": 1024} | dict.fromkeys(("latent_size", "embedding_size", "hidden_size"), MAX_WIDTH)
 
 
 class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
@@ -43,6 +46,8 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
             the objective in training mode. `BetaScheduleCallback` sets them at every step, so a saved model records
             how its training ended.
         prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
+        tokenizers: for `"encoder"` and `"decoder"`, the size and a hash of the vocabulary, by which the model refuses
+            another processor.
         delta: whether the folder that this was read from holds a delta.
         training_run: the data, settings and results of the last `VAETrainer` run, for the model card.
     """
@@ -66,6 +71,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     latent_noise: float = 0.0
     contrastive_share: float = 1.0
     prior_components: int = 0
+    tokenizers: dict[str, dict[str, Any]] | None = None
     delta: bool = False
     training_run: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
@@ -175,3 +181,5 @@ def check_settings(config_class: type[TextVAEConfig], settings: Mapping[str, Any
     known = settings_of(config_class, derived)
     if unknown := sorted(settings.keys() - known):
         raise ValueError(f"Unknown setting {unknown[0]!r}. The settings are: {', '.join(known)}.")
+    for name in _LARGEST.keys() & settings.keys() - ({"latent_size"} if settings.get("wording_tokens") else set()):
+        check_integer(name, settings[name], 1, _LARGEST[name])

@@ -18,6 +18,7 @@ class VAEOutput(ModelOutput):
         contrastive: `[batch]`, the contrastive term before its weight. `None` outside training, or without one.
         editing: `[batch]`, the editor's −log p(sentence | draft), summed over a sentence's drafts. `None` outside
             training, or without a wording.
+        hidden_states, attentions: the decoder's, if asked for. It does not read the last token.
     """
 
     loss: Tensor | None = None
@@ -25,3 +26,5 @@ class VAEOutput(ModelOutput):
     kl: Tensor | None = None
     contrastive: Tensor | None = None
     editing: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
+    attentions: tuple[Tensor, ...] | None = None

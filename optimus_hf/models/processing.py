@@ -1,26 +1,26 @@
 """What every processor shares: sentences -> padded batches, and ids -> sentences."""
 
-import hashlib
-import json
 import os
+import posixpath
 from collections.abc import Iterable
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoProcessor, BatchEncoding, ProcessorMixin
+from transformers import AutoProcessor, AutoTokenizer, BatchEncoding, ProcessorMixin
+from transformers.utils import cached_file
 
 from ..saving.atomic import finish_save
 from ..saving.mixins import SavingMixin
 from ..saving.parts import CLASSIFIER_TYPE
-from ..saving.sources import locate, read_model_type
+from ..saving.sources import hub_options_in, locate, read_model_type
 from .sentences import as_sentences, check_lengths
+from .tokenizing import tokenize
+from .vocabularies import vocabulary_hash
 
 MAX_LENGTH = 512
 # No token is anywhere near this long, so longer text can be refused without the cost of tokenizing it.
 MAX_CHARACTERS_PER_TOKEN = 200
-# "[SEP]" or "<|endoftext|>" inside a sentence is text like any other.
-TOKENIZER_OPTIONS = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
 
 
 class TextVAEProcessor(SavingMixin, ProcessorMixin):
@@ -37,13 +37,21 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
         folder = Path(source, kwargs.get("subfolder") or "")
         if finish_save(folder) and kwargs.get("_from_auto"):  # this class was chosen by the files of the save before
             return AutoProcessor.from_pretrained(source, *args, **kwargs)
-        # In place of a missing tokenizer, transformers would use the other one or an empty one, and carry on.
+        # In place of a missing tokenizer, transformers would use an empty one, and carry on.
         for name in map("".join, product(cls._tokenizer_folders, ("tokenizer.json", "tokenizer_config.json"))):
-            if folder.is_dir() and not (folder / name).is_file():
+            if not os.path.isdir(source):
+                cached_file(source, name, **hub_options_in(kwargs))
+            elif not (folder / name).is_file():
                 if (folder / "config.json").is_file() and read_model_type(folder) == CLASSIFIER_TYPE:
                     raise ValueError(f"{folder} is a classifier, which has no processor. Use AutoTokenizer on it.")
                 raise ValueError(f"{folder / name} is missing. Copy the whole folder, or save the processor again.")
         return super().from_pretrained(source, *args, **kwargs)
+
+    @classmethod
+    def _load_tokenizer_from_pretrained(cls, name: str, source: Any, subfolder: str = "", **kwargs: Any) -> Any:
+        """The stock method answers any error in the encoder's tokenizer by loading the decoder's in its place."""
+        subfolder = subfolder if name == "tokenizer" else posixpath.join(subfolder or "", name)
+        return AutoTokenizer.from_pretrained(source, subfolder=subfolder, **kwargs)
 
     @property
     def model_input_names(self) -> list[str]:
@@ -104,11 +112,11 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
     def _token_settings(self) -> dict[str, Any]:
         """What a new model's configuration must know of the tokenizer."""
         ids = {name: getattr(self.tokenizer, name) for name in ("pad_token_id", "bos_token_id", "eos_token_id")}
-        tokens = json.dumps(self.tokenizer.get_vocab(), sort_keys=True).encode()
-        return {"vocab_size": len(self.tokenizer), "vocabulary_hash": hashlib.sha256(tokens).hexdigest()[:16], **ids}
+        size = len(self.tokenizer)
+        return {"vocab_size": size, "vocabulary_hash": vocabulary_hash(self.tokenizer, size), **ids}
 
     def _warn_of_unknown_words(self, sentences: list[str], name: str) -> None:
-        """Only a word vocabulary has any."""
+        """Name the text that the model reads as its unknown token. `name` says where the sentences are from."""
 
     @property
     def _encoder_padding(self) -> int:
@@ -119,7 +127,7 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
 
     def _pieces(self, sentences: list[str]) -> list[list[int]]:
         # With a space in front, the first word gets the tokens it would have anywhere else.
-        return self.tokenizer([" " + s for s in sentences], add_special_tokens=False, **TOKENIZER_OPTIONS)["input_ids"]
+        return tokenize(self.tokenizer, [" " + s for s in sentences], add_special_tokens=False)["input_ids"]
 
     def _tokenize(self, sentences: list[str]) -> tuple[list[list[int]], list[list[int]]]:
         sentences = ["" if self._is_huge(sentence) else sentence for sentence in sentences]

@@ -1,11 +1,23 @@
 """What counts as a sentence for any processor."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
+from .forms import Form
+
+
+def tidy(text: str) -> str:
+    """One space between words, and one way of writing each accented letter, wherever the text came from."""
+    if text.isascii():
+        tidied = " ".join(text.split())
+    else:
+        tidied = unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
+    return Form(tidied, text.condition) if isinstance(text, Form) else tidied
+
 
 def as_sentences(text: Any) -> list[str]:
-    """One string or many as a list of stripped, non-empty strings."""
+    """One string or many as a list of tidy, non-empty strings."""
     if isinstance(text, str):  # NumPy's strings too, which have no dimension
         text = [text]
     if isinstance(text, bytes | Mapping | Set) or not isinstance(text, Iterable) or getattr(text, "ndim", 1) != 1:
@@ -14,14 +26,15 @@ def as_sentences(text: Any) -> list[str]:
     for index, sentence in enumerate(sentences):
         if not isinstance(sentence, str):
             problem = f"is {type(sentence).__name__}, not a string. Remove it or convert it"
-        elif not sentence.strip():
+        elif not (sentence := tidy(sentence)):
             problem = "is empty. Remove it or give it some text"
         elif not sentence.isascii() and any("\ud800" <= character <= "\udfff" for character in sentence):
             problem = "is not valid Unicode. Decode it with the right encoding"
         else:
+            sentences[index] = sentence
             continue
         raise ValueError(f"{_name(index, len(sentences))} {problem}.")
-    return [sentence.strip() for sentence in sentences]
+    return sentences
 
 
 def check_lengths(sentences: Sequence[str], lengths: Sequence[int], max_length: int) -> None:

@@ -3,9 +3,9 @@
 import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from copy import copy
 from inspect import signature
+from threading import Lock
 from typing import Any
 
 import torch
@@ -14,23 +14,28 @@ from tqdm.auto import tqdm
 from transformers import GenerationMixin
 
 from ..checkpoints.loading import load_pretrained
-from ..checks import GENERATION_CHECKS, check_choice, check_integer, check_number, check_seed
+from ..checks import GENERATION_CHECKS, NotFiniteError, check_choice, check_integer, check_number, check_seed
 from ..latent.interpolation import METHODS, interpolate
 from ..latent.posterior import DiagonalGaussian
-from ..latent.seeding import seeded
+from ..latent.seeding import child_seed, draw_rows, row_seeds, settled
 from ..latent.vectors import as_latents
 from ..latent.wording import ROOM_TO_GROW, read_wording, with_blank
-from ..models.base import TextVAE, check_processor_matches, choose_prior
+from ..models.base import TextVAE, choose_prior
 from ..models.forms import cased_like, folded, one_each, with_conditions
+from ..models.generation import check_works_with_a_latent
+from ..models.modes import inference
 from ..models.recurrent.imputation import BLANK, guessable_words, impute
 from ..models.recurrent.modeling_lstm import LstmVAE
 from ..models.sentences import as_sentences
+from ..models.vocabularies import check_ids, check_processor_matches
 from ..saving.folders import save_model
 from ..saving.hub import push_model
 from .batching import batches
 from .judge import Judge
 from .paths import gradual_path
 from .refinement import budget_of, refine_latents
+from .variation import neighbours
+from .writing import Steering, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -40,13 +45,14 @@ PATH_METHODS = ("gradual", *METHODS)
 MAX_STEPS = 10_000
 MAX_SAMPLES = 1_000_000
 _GENERATE_ARGUMENTS = tuple(signature(GenerationMixin.generate).parameters)
-_VARY_STRENGTHS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
+_loading_a_judge = Lock()
 
 
 class LatentSpace:
     """A text VAE behind a string interface.
 
-    Every method works in batches and keeps the order of its input. Vectors are returned as float32 tensors on the CPU,
+    Every method works in batches, keeps the order of its input, and may be called from several threads. With a `seed`,
+    a result depends on that and on its row's number alone. Vectors are returned as float32 tensors on the CPU,
     and accepted as tensors, NumPy arrays or lists. Methods that write sentences pass their extra keyword arguments to
     `decode`.
 
@@ -121,13 +127,17 @@ class LatentSpace:
         (latents,) = self._encode(texts, "mean")
         if self._has_wording:
             self._warn_of_lost_tokens(texts)
-        elif budget:
-            self._refine(texts, latents, budget)
+        else:
+            self._warn_of_unknown_words(texts)
+            if budget:
+                self._refine(texts, latents, budget)
         return latents[0] if isinstance(sentences, str) else latents
 
     def posterior(self, sentences: Sentences, *, condition: Any = None) -> DiagonalGaussian:
         """q(z|x) of each sentence: `.mean`, `.logvar`, `.sample()` and `.kl()`, each `[n, latent]`."""
-        mean, logvar = self._encode(self._read(sentences, condition), "mean", "logvar")
+        texts = self._read(sentences, condition)
+        mean, logvar = self._encode(texts, "mean", "logvar")
+        self._warn_of_unknown_words(texts)
         return DiagonalGaussian(mean, logvar, self.model.config.learned_size)
 
     def decode(
@@ -158,16 +168,13 @@ class LatentSpace:
     def score(self, sentences: Sentences, latents: Any, *, condition: Any = None) -> Tensor:
         """log p(sentence | z) in nats, `[n]`. A single latent or a single sentence is paired with all the others."""
         texts, latents = self._read(sentences, condition), as_latents(latents, self.latent_size)
-        if len(texts) == 1:
-            texts = texts * len(latents)
-        if len(latents) not in (1, len(texts)):
+        if len(texts) != 1 and len(latents) not in (1, len(texts)):
             raise ValueError(f"Got {len(latents)} latents for {len(texts)} sentences. Pass one each, or just one.")
-        latents = latents.expand(len(texts), -1)
-        scores = torch.empty(len(texts))
-        with self._inference():
-            for rows, batch in self._tokenized(texts, "Scoring"):
-                inputs = {name: value for name, value in batch.items() if not name.startswith("encoder_")}
-                scores[rows] = -self.model(**inputs, latents=latents[rows]).nll.cpu()
+        scores = self._score(texts * len(latents) if len(texts) == 1 else texts, latents)
+        if not scores.isfinite().all():
+            raise NotFiniteError("scores", of_a_latent=True)
+        if not self.model.config.sub_configs:  # a pretrained decoder reads any text
+            self._warn_of_unknown_words(texts)
         return scores
 
     def interpolate(
@@ -192,8 +199,9 @@ class LatentSpace:
         texts = self._read([a, b], generate_kwargs.pop("condition", None))
         self._check_decoding(generate_kwargs)
         if method == "gradual":
-            with self._inference():
-                return gradual_path(self, texts, steps, budget, generate_kwargs)
+            with inference(self.model):
+                path = gradual_path(self, texts, steps, budget, generate_kwargs)
+            return [a.strip(), *path[1:-1], b.strip()]
         start, end = self.encode(texts, refine=budget)
         size = self.model.config.learned_size
         points = self._without_wording(interpolate(start[:size], end[:size], steps, method))
@@ -217,13 +225,15 @@ class LatentSpace:
         check_integer("n", n, 1, MAX_SAMPLES)
         if not self.model.config.reads_latent:  # all its variety is in the choice of words
             generate_kwargs.setdefault("do_sample", True)
-        with seeded(seed):
-            latents = self._draw(n, prior)
-            if not self.conditions or generate_kwargs.get("condition") is not None:
-                return self.decode(latents, **generate_kwargs)
-            generate_kwargs.pop("condition", None)
-            columns = [self.decode(latents, condition=name, **generate_kwargs) for name in self.conditions]
-            return ["\t".join(row) for row in zip(*columns, strict=True)]
+        seed = settled(seed)
+        latents = self._draw(seed, n, prior)
+        if not self.conditions or generate_kwargs.get("condition") is not None:
+            return self.decode(latents, seed=seed, **generate_kwargs)
+        columns = [
+            self.decode(latents, seed=child_seed(seed, number), **generate_kwargs | {"condition": name})
+            for number, name in enumerate(self.conditions)
+        ]
+        return ["\t".join(row) for row in zip(*columns, strict=True)]
 
     def vary(
         self,
@@ -247,19 +257,7 @@ class LatentSpace:
         (sentence,) = self._read([sentence], generate_kwargs.get("condition"))
         self._check_decoding(generate_kwargs | {"seed": seed})
         mean = self.encode([sentence], refine=refine)
-        with seeded(seed):
-            seen = {sentence.strip(), *self._decode_near([sentence], mean, {})}
-            found: list[str] = []
-            for step in _VARY_STRENGTHS if strength is None else [strength]:
-                moves = step * self._without_wording(self._draw(n - len(found), None) - mean)
-                drawn = self._decode_near([sentence], mean + moves, generate_kwargs)
-                if strength is not None or step == _VARY_STRENGTHS[-1]:
-                    return found + drawn
-                found += [text for text in dict.fromkeys(drawn) if text not in seen]
-                seen.update(drawn)
-                if len(found) >= n:
-                    break
-        return found
+        return neighbours(self, sentence, mean, n, settled(seed), strength, generate_kwargs)
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences, *, condition: Any = None) -> Tensor:
         """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`.
@@ -312,7 +310,7 @@ class LatentSpace:
         if whole := [text for text in texts if not BLANK.search(text)]:
             raise ValueError(f"{whole[0][:60]!r} has no blank. Write _ in the place of each missing word.")
         words = guessable_words(self.processor.tokenizer, self.model.config.unk_token_id)
-        with self._inference():
+        with inference(self.model):
             for rows in self._batches(self.processor.count_tokens(texts, check=True), "Imputing"):
                 filled = impute(self.model, self.processor, [texts[row] for row in rows], words, rounds, num_beams)
                 for row, text in zip(rows, filled, strict=True):
@@ -335,46 +333,48 @@ class LatentSpace:
 
     def _encode(self, texts: list[str], *fields: str) -> list[Tensor]:
         results = [torch.empty(len(texts), self.latent_size) for _ in fields]
-        with self._inference():
+        with inference(self.model):
             for rows, batch in self._tokenized(texts, "Encoding"):
                 posterior = self.model.encode(**batch)
+                if not posterior.mean.isfinite().all() or posterior.logvar.isnan().any():
+                    raise NotFiniteError("latents")
                 for result, field in zip(results, fields, strict=True):
                     result[rows] = getattr(posterior, field).cpu()
-        if not self.quiet:
-            self.processor._warn_of_unknown_words(texts, "the input")
-            if not self.model.config.reads_latent:
-                logger.warning("This is a language model with no latent: every sentence encodes to zeros.")
+        if not self.quiet and not self.model.config.reads_latent:
+            logger.warning("This is a language model with no latent: every sentence encodes to zeros.")
         return results
 
+    def _score(self, texts: list[str], latents: Tensor) -> Tensor:
+        """`score`, with NaN where the model overflows."""
+        latents, scores = latents.expand(len(texts), -1), torch.empty(len(texts))
+        with inference(self.model):
+            for rows, batch in self._tokenized(texts, "Scoring"):
+                inputs = {name: value for name, value in batch.items() if not name.startswith("encoder_")}
+                scores[rows] = -self.model(**inputs, latents=latents[rows]).nll.cpu()
+        return scores
+
+    def _warn_of_unknown_words(self, texts: list[str]) -> None:
+        if not self.quiet:
+            self.processor._warn_of_unknown_words(texts, "the input")
+
     def _write(
-        self, latents: Any, seed: int | None = None, condition: Any = None, **generate_kwargs: Any
+        self,
+        latents: Any,
+        seed: int | None = None,
+        condition: Any = None,
+        _seeds: Sequence[int] | None = None,
+        _steering: Steering | None = None,
+        **generate_kwargs: Any,
     ) -> tuple[list[str], list[bool]]:
-        """The sentences, and whether the model ended each."""
+        """The sentences, and whether the model ended each. `_seeds` has one for each latent, in place of `seed`."""
         latents = as_latents(latents, self.latent_size)
         forms = self._condition_names(condition, len(latents))
         if forms and "condition_ids" in generate_kwargs:
             raise ValueError(f"Name the form with condition=, one of {', '.join(self.conditions)}.")
-        for name, check in GENERATION_CHECKS.items():
-            if (value := generate_kwargs.get(name)) is not None:
-                check(name, value)
-                if name in ("temperature", "top_k", "top_p"):
-                    generate_kwargs.setdefault("do_sample", True)
-        for name in ("temperature", "repetition_penalty"):  # transformers refuses a whole number here
-            if generate_kwargs.get(name) is not None:
-                generate_kwargs[name] = float(generate_kwargs[name])
-        if generate_kwargs.get("do_sample") and self.model.generation_config.top_k is None:
-            generate_kwargs.setdefault("top_k", 0)
-        generate_kwargs["return_dict_in_generate"] = False
-        sentences: list[str] = []
-        ended: list[bool] = []
-        with self._inference(), seeded(seed):
-            for rows in self._batches([1] * len(latents), "Decoding"):
-                if forms:
-                    generate_kwargs["condition_ids"] = [forms[row] for row in rows]
-                ids = self.model.generate(latents=latents[rows], **generate_kwargs)
-                ended += (ids[:, 1:] == self.processor.tokenizer.eos_token_id).any(1).tolist()
-                sentences += self.processor.batch_decode(ids, skip_special_tokens=True)
-        return sentences, ended
+        seeds = _seeds if seed is None else row_seeds(settled(seed), len(latents))
+        writer = Writer(self.model, self.processor, generate_kwargs)
+        rows = self._batches([1] * len(latents), "Decoding", 1 if writer.takes_one_row else None)
+        return writer.write(latents, rows, forms, seeds, _steering)
 
     def _refine(self, texts: list[str], latents: Tensor, budget: int) -> None:
         """Refines in place the rows that do not decode to their text. Each different text is refined once."""
@@ -383,7 +383,7 @@ class LatentSpace:
             keys = {row: (texts[row], getattr(texts[row], "condition", None)) for row in lost}
             chosen = {key: row for row, key in keys.items()}
             rows = list(chosen.values())
-            with self._inference():
+            with inference(self.model):
                 latents[rows] = refine_latents(
                     self.model,
                     self.processor,
@@ -417,9 +417,7 @@ class LatentSpace:
         """Refuses now what `decode` would refuse after a long search."""
         if options.get("seed") is not None:
             check_seed(options["seed"])
-        for name, check in GENERATION_CHECKS.items():
-            if options.get(name) is not None:
-                check(name, options[name])
+        check_works_with_a_latent(Writer(self.model, self.processor, options).setting)
         if options.get("max_new_tokens") is not None:
             check_integer("max_new_tokens", options["max_new_tokens"], 1, self.model.max_decoder_tokens)
         known = {"seed", "condition", *vars(self.model.generation_config), *_GENERATE_ARGUMENTS}
@@ -428,20 +426,22 @@ class LatentSpace:
 
     def _judge(self) -> Judge | None:
         """It is loaded for the first gradual path, and kept."""
-        if self._kept_judge is None or not self._kept_judge.suits(self.model):
-            with seeded(0):  # building a model may draw random numbers
+        with _loading_a_judge:
+            if self._kept_judge is None or not self._kept_judge.suits(self.model):
                 self._kept_judge = Judge.of(self.model)
-        return self._kept_judge
+            return self._kept_judge
 
     def _quietly(self) -> "LatentSpace":
         space = copy(self)
         space.quiet = True
         return space
 
-    def _draw(self, n: int, prior: str | None) -> Tensor:
+    def _draw(self, seed: int, n: int, prior: str | None) -> Tensor:
+        def standard(count: int, generator: torch.Generator) -> Tensor:
+            return torch.randn(count, self.model.config.learned_size, generator=generator)
+
         fitted = self.model.prior if choose_prior(self.model, prior) == "fitted" else None
-        learned = torch.randn(n, self.model.config.learned_size) if fitted is None else fitted.sample(n)
-        return with_blank(learned, self.latent_size)
+        return with_blank(draw_rows(seed, n, standard if fitted is None else fitted.sample), self.latent_size)
 
     @property
     def _has_wording(self) -> bool:
@@ -487,25 +487,17 @@ class LatentSpace:
 
     def _tokenized(self, texts: list[str], activity: str) -> Iterator[tuple[list[int], Any]]:
         for rows in self._batches(self.processor.count_tokens(texts, check=True), activity):
-            yield rows, self.processor([texts[row] for row in rows], return_tensors="pt").to(self.model.device)
+            batch = self.processor([texts[row] for row in rows], return_tensors="pt")
+            check_ids(self.model.config, "encoder", batch["encoder_input_ids"])
+            check_ids(self.model.config, "decoder", batch["input_ids"])
+            yield rows, batch.to(self.model.device)
 
-    def _batches(self, lengths: Sequence[int], activity: str) -> Iterator[list[int]]:
+    def _batches(self, lengths: Sequence[int], activity: str, size: int | None = None) -> Iterator[list[int]]:
         hidden = self.quiet or len(lengths) <= self.batch_size
         with tqdm(total=len(lengths), desc=activity, unit=" sentences", disable=hidden) as bar:
-            for rows in batches(lengths, self.batch_size):
+            for rows in batches(lengths, size or self.batch_size):
                 yield rows
                 bar.update(len(rows))
-
-    @contextmanager
-    def _inference(self) -> Iterator[None]:
-        """No gradients, dropout or batch statistics, even for a model in the middle of training."""
-        was_training = self.model.training
-        self.model.eval()
-        try:
-            with torch.no_grad():
-                yield
-        finally:
-            self.model.train(was_training)
 
 
 def _cased(written: list[str], sources: list[str]) -> list[str]:

@@ -13,7 +13,7 @@ from ..kernels.linear import fast_linears
 from ..kernels.token_loss import token_losses
 from ..models.base import TextVAE
 from ..models.optimus.backbones import load_config, load_model
-from ..models.processing import TOKENIZER_OPTIONS
+from ..models.tokenizing import tokenize
 from .batching import batches
 
 _MAX_WEIGHTS = 400_000_000  # a second copy of a larger decoder might not fit in memory
@@ -63,7 +63,7 @@ class Judge:
         has a high surprisal wherever it stands, but only a broken sentence has a high misfit.
         """
         decoder, config = self.decoder, self.decoder.config
-        pieces = tokenizer(texts, add_special_tokens=False, **TOKENIZER_OPTIONS)["input_ids"]
+        pieces = tokenize(tokenizer, texts, add_special_tokens=False)["input_ids"]
         # The tokenizer may have gained tokens that the backbone never had.
         known = [[token if token < config.vocab_size else self.start for token in ids] for ids in pieces]
         rows = [torch.tensor([self.start, *ids][: config.max_position_embeddings]) for ids in known]

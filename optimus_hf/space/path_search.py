@@ -38,19 +38,20 @@ class _Stop:
 
 @dataclass
 class PathSearch:
-    """It draws from torch's random state, so seed that.
-
+    """
     Args:
         write: latents, each one's two neighbours, and a bonus for the tokens of those -> their sentences, with an
             empty string for one of no use.
         encode: sentences -> their latents.
         faults: sentences -> how badly each reads, on a scale like that of nats per token.
+        generator: the source of its random choices.
         quiet: show no progress bar.
     """
 
     write: Callable[[Tensor, list[tuple[str, str]], float], list[str]]
     encode: Callable[[list[str]], Tensor]
     faults: Callable[[list[str]], Tensor]
+    generator: torch.Generator
     quiet: bool
 
     def between(self, ends: list[str], latents: Tensor, steps: int) -> list[str]:
@@ -61,9 +62,9 @@ class PathSearch:
         seen, chain = {(), *(stop.units for stop in stops)}, [0, 1]
         spread, rounds = 1.0, min(max(steps, _MIN_ROUNDS), _MAX_ROUNDS)
         for _ in trange(rounds, desc="Searching", unit=" rounds", disable=self.quiet or None, leave=False):
-            gaps = _gaps(chain, distances, _oddness(stops))
+            gaps = _gaps(chain, distances, _oddness(stops), self.generator)
             neighbours = [self._latents([stops[gap[side]] for gap in gaps]) for side in (0, 1)]
-            drawn = _draw(neighbours[0], neighbours[1], latents, spread)
+            drawn = _draw(neighbours[0], neighbours[1], latents, spread, self.generator)
             texts, new = [(stops[before].text, stops[after].text) for before, after in gaps], []
             for text in self.write(drawn, texts, _BONUS / spread**2):
                 if (units := units_of(text, letters)) not in seen:
@@ -91,20 +92,20 @@ def by_letters(ends: list[str]) -> bool:
     return all(len(text.split()) == 1 for text in ends)
 
 
-def _gaps(chain: list[int], distances: Tensor, oddness: Tensor) -> list[tuple[int, int]]:
+def _gaps(chain: list[int], distances: Tensor, oddness: Tensor, generator: torch.Generator) -> list[tuple[int, int]]:
     """The two neighbours of each draw. Half split a step, and half replace a stop, the costly ones most often."""
     gaps = [*pairwise(chain), *zip(chain, chain[2:], strict=False)]
     steps = _step_costs(distances)[chain[:-1], chain[1:]]
     stops = steps[:-1] + steps[1:] + _FLUENCY * oddness[chain[1:-1]]
     weights = torch.cat([steps / steps.sum(), stops / stops.sum()])
-    return [gaps[number] for number in torch.multinomial(weights, _DRAWS, replacement=True)]
+    return [gaps[number] for number in torch.multinomial(weights, _DRAWS, replacement=True, generator=generator)]
 
 
-def _draw(before: Tensor, after: Tensor, ends: Tensor, spread: float) -> Tensor:
+def _draw(before: Tensor, after: Tensor, ends: Tensor, spread: float, generator: torch.Generator) -> Tensor:
     """A noisy latent between each row of `before` and of `after`, within `RADIUS` of the line between `ends`."""
-    along, noise = (torch.empty(len(before), 1).uniform_(*bounds) for bounds in (_ALONG, _NOISE))
+    along, noise = (torch.empty(len(before), 1).uniform_(*bounds, generator=generator) for bounds in (_ALONG, _NOISE))
     sizes = spread * noise * (after - before).norm(dim=1, keepdim=True)
-    latents = before.lerp(after, along) + sizes * F.normalize(torch.randn_like(before), dim=1)
+    latents = before.lerp(after, along) + sizes * F.normalize(torch.randn(before.shape, generator=generator), dim=1)
     start, line = ends[0], ends[1] - ends[0]
     nearest = start + ((latents - start) @ line / line.square().sum().clamp_min(1e-12)).clamp(0, 1)[:, None] * line
     return nearest + (latents - nearest).renorm(2, 0, RADIUS * float(line.norm()))

@@ -1,14 +1,17 @@
 """Gradual paths: how the search reads and writes with a model."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor, LogitsProcessorList
+from transformers import LogitsProcessor
 
-from ..latent.seeding import seeded
+from ..latent.seeding import child_seed, settled
+from ..models.sentences import tidy
 from .judge import Judge
 from .path_search import PathSearch, by_letters
 from .word_distance import units_of
@@ -27,7 +30,7 @@ _LENGTHS = {"max_new_tokens", "max_length", "min_new_tokens", "min_length", "gen
 def gradual_path(space: "LatentSpace", ends: list[str], steps: int, budget: int, options: dict[str, Any]) -> list[str]:
     """`steps` sentences from one of `ends` to the other. `options` are those of `decode`, for every candidate."""
     options = {name: value for name, value in options.items() if value is not None}
-    seed = options.pop("seed", 0)
+    seed = settled(options.pop("seed", 0))
     _check_options(options)
     longest = max(space.processor.count_tokens(ends, check=True))
     start, end = (units_of(text, by_letters(ends)) for text in ends)
@@ -36,9 +39,12 @@ def gradual_path(space: "LatentSpace", ends: list[str], steps: int, budget: int,
     latents, found = space.encode(ends, refine=budget)[:, : space.model.config.learned_size], ends
     form = getattr(ends[-1], "condition", space.conditions[0]) if space.conditions else None
     if space.model.config.reads_latent:
-        reader = _Reader(space._quietly(), space._judge(), form, longest + _EXTRA_TOKENS, options)
-        with seeded(seed):
-            found = PathSearch(reader.write, reader.encode, reader.faults, space.quiet).between(ends, latents, steps)
+        seeds = (child_seed(seed, number) for number in count())
+        reader = _Reader(space._quietly(), space._judge(), form, longest + _EXTRA_TOKENS, options, seeds)
+        search = PathSearch(
+            reader.write, reader.encode, reader.faults, torch.Generator().manual_seed(seed), space.quiet
+        )
+        found = search.between(ends, latents, steps)
         if (cut := len(reader.cut.intersection(found[1:-1]))) and not space.quiet:
             logger.warning(f"{cut} of the path's sentences were cut. Raise max_new_tokens (--max-new-tokens).")
     if len(found) < steps and not space.quiet:
@@ -81,6 +87,7 @@ class _Reader:
     form: str | None
     room: int
     options: dict[str, Any]
+    seeds: Iterator[int]  # for options that sample the words
     cut: set[str] = field(default_factory=set)  # sentences that the caller's own length limit cut
 
     def write(self, latents: Tensor, neighbours: list[tuple[str, str]], bonus: float) -> list[str]:
@@ -88,17 +95,19 @@ class _Reader:
         space, processor, options = self.space, self.space.processor, dict(self.options)
         if not (own_length := bool(options.keys() & _LENGTHS)):
             options["max_new_tokens"] = min(self.room, space.model.max_decoder_tokens)
-        written, latents = [], self._worded(latents, neighbours)
-        for rows in space._batches([1] * len(latents), "Decoding"):
-            batch = processor([text for row in rows for text in neighbours[row]], return_tensors="pt")
-            tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
-            favour = _FavourTokens(tokens[:, 1:].reshape(len(rows), -1).to(space.model.device), bonus)
-            options["logits_processor"] = LogitsProcessorList([favour, *self.options.get("logits_processor", ())])
-            for text, ended in zip(*space._write(latents[rows], condition=self.form, **options), strict=True):
-                if not ended:
-                    self.cut.add(text)
-                readable = bool(text) and processor.count_tokens(text)[0] <= processor.max_length
-                written.append(text if readable and (ended or own_length) else "")
+        batch = processor([text for pair in neighbours for text in pair], return_tensors="pt").to(space.model.device)
+        tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
+        tokens = tokens[:, 1:].reshape(len(neighbours), -1)
+        options |= {"seed": next(self.seeds), "_steering": lambda rows: _FavourTokens(tokens[rows], bonus)}
+        written = []
+        for text, ended in zip(
+            *space._write(self._worded(latents, neighbours), condition=self.form, **options), strict=True
+        ):
+            text = tidy(text)
+            if not ended:
+                self.cut.add(text)
+            readable = bool(text) and processor.count_tokens(text)[0] <= processor.max_length
+            written.append(text if readable and (ended or own_length) else "")
         return written
 
     def encode(self, texts: list[str]) -> Tensor:

@@ -11,11 +11,14 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ..checkpoints.loading import checked_options
-from ..checks import check_flag, check_integer, check_positive
+from ..checks import NotFiniteError, check_flag, check_integer, check_positive
+from ..models.modes import inference
 from ..models.optimus.backbones import encoder_positions
 from ..models.optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
-from ..models.processing import MAX_LENGTH, TOKENIZER_OPTIONS
+from ..models.processing import MAX_LENGTH
 from ..models.sentences import as_sentences, check_lengths
+from ..models.tokenizing import tokenize, warn_of_unread_text
+from ..models.vocabularies import check_ids, check_tokenizers
 from ..saving.folders import save_model
 from ..saving.sources import locate
 from ..space import Sentences
@@ -40,6 +43,7 @@ class SentenceClassifier:
         self.model = model
         self.tokenizer = getattr(tokenizer, "encoder_tokenizer", tokenizer)
         self.batch_size = batch_size
+        check_tokenizers(model.config, {"encoder": self.tokenizer})
 
     @classmethod
     def from_pretrained(
@@ -72,19 +76,17 @@ class SentenceClassifier:
         rows = self.tokenize(sentences, pairs)
         order = sorted(range(len(rows)), key=lambda row: -len(rows[row]["input_ids"]))
         features = torch.empty(len(rows), self.model.config.encoder.hidden_size)
-        was_training = self.model.training
-        self.model.eval()
-        try:
+        with inference(self.model):
             for start in tqdm(range(0, len(rows), self.batch_size), "Encoding", disable=len(rows) <= self.batch_size):
                 chosen = order[start : start + self.batch_size]
                 # On the right whatever the tokenizer says: that moves no position, and XLNet's summary is still found.
                 batch = self.tokenizer.pad(
                     [rows[row] for row in chosen], padding_side="right", return_attention_mask=True, return_tensors="pt"
                 )
-                with torch.no_grad():
-                    features[chosen] = self.model.features(**batch.to(self.model.device)).float().cpu()
-        finally:
-            self.model.train(was_training)
+                check_ids(self.model.config, "encoder", batch["input_ids"])
+                features[chosen] = self.model.features(**batch.to(self.model.device)).float().cpu()
+        if not features.isfinite().all():
+            raise NotFiniteError("features")
         return features
 
     def fit(
@@ -126,6 +128,8 @@ class SentenceClassifier:
             raise ValueError("This classifier has not been trained. Call fit, or train its model with Trainer.")
         weight, bias = (each.detach().cpu().double() for each in (layer.weight, layer.bias))
         logits = self.features(sentences, pairs).double() @ weight.T + bias
+        if not logits.isfinite().all():
+            raise NotFiniteError("logits")
         if config.problem_type == "regression":
             return logits.squeeze(1).tolist()
         return [config.id2label[number] for number in logits.argmax(1).tolist()]
@@ -137,9 +141,10 @@ class SentenceClassifier:
             raise ValueError(f"Got {len(seconds):,} pairs for {len(texts):,} sentences. Pass one each.")
         if not texts:
             return []
-        columns = self.tokenizer(texts, seconds, **TOKENIZER_OPTIONS)
+        columns = tokenize(self.tokenizer, texts, seconds)
         limit = min(encoder_positions(self.model.config.encoder), MAX_LENGTH)
         check_lengths(texts, [len(ids) for ids in columns["input_ids"]], limit)
+        warn_of_unread_text(self.tokenizer, texts + (seconds or []), "the input")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,7 @@ from tqdm.auto import tqdm
 
 from ..checks import check_choice, check_integer, check_number, check_seed
 from ..data.columns import listed
-from ..latent.posterior import check_finite
-from ..latent.seeding import seeded
+from ..latent.seeding import child_seed, draw_rows, seeded, settled
 from ..models.sentences import as_sentences
 from ..saving.folders import save_model
 from ..saving.hub import push_model
@@ -59,7 +59,7 @@ class LabelConditional:
         self._generator = GENERATORS[learned.method].from_tensors(
             {name.partition(".")[2]: value for name, value in tensors.items() if name.startswith("generator.")}
         )
-        self._probe = _quiet(space).encode(_PROBE)
+        self._probe = space._quietly().encode(_PROBE)
 
     @classmethod
     def fit(
@@ -92,7 +92,6 @@ class LabelConditional:
             groups = _choose(space, texts, given, max_sentences)
             targets = torch.tensor([number for number, name in enumerate(counts) for _ in groups[name]])
             latents = space.posterior([text for name in counts for text in groups[name]]).learned.mean
-            check_finite(latents)
             generator = (
                 LabelGAN.fit(latents, targets, space.quiet) if method == "gan" else LabelPrior.fit(latents, targets)
             )
@@ -142,15 +141,16 @@ class LabelConditional:
         check_integer("n", n, 1, MAX_SAMPLES)
         check_integer("candidates", candidates, 1, 1000)
         target = self._learned.number(label)
-        with seeded(seed):
-            latents, doubtful = self._draw(target, n, candidates), torch.arange(n)
-            for _ in range(_REDRAWS if candidates > 1 else 0):
-                written = _quiet(self.space).decode(self.space._without_wording(latents[doubtful]))
-                doubtful = doubtful[self._margins_of(written, target) < self._enough(target)]
-                if not len(doubtful):
-                    break
-                latents[doubtful] = self._draw(target, len(doubtful), candidates)
-            return self.space.decode(self.space._without_wording(latents), **generate_kwargs)
+        self.space._check_decoding(generate_kwargs)
+        seed, draw = settled(seed), partial(self._draw, target, candidates)
+        latents, doubtful = draw_rows(seed, n, draw), torch.arange(n)
+        for attempt in range(_REDRAWS if candidates > 1 else 0):
+            written = self.space._quietly().decode(self.space._without_wording(latents[doubtful]), do_sample=False)
+            doubtful = doubtful[self._margins_of(written, target) < self._enough(target)]
+            if not len(doubtful):
+                break
+            latents[doubtful] = draw_rows(child_seed(seed, attempt), n, draw)[doubtful]
+        return self.space.decode(self.space._without_wording(latents), seed=seed, **generate_kwargs)
 
     def transfer(
         self,
@@ -179,21 +179,22 @@ class LabelConditional:
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
         directions = self.space._without_wording(directions)
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
+        searching["do_sample"] = False
         moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions
-        with seeded(seed):
-            return rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, generate_kwargs)
+        options = generate_kwargs | {"seed": seed}
+        return rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, options)
 
-    def _draw(self, target: int, n: int, candidates: int) -> Tensor:
-        latents = self._generator.sample(target, n)
+    def _draw(self, target: int, candidates: int, n: int, generator: torch.Generator) -> Tensor:
+        latents = self._generator.sample(target, n, generator)
         for _ in range(candidates - 1):
-            others = self._generator.sample(target, n)
+            others = self._generator.sample(target, n, generator)
             better = self._margins(others, target) > self._margins(latents, target)
             latents[better] = others[better]
         return latents
 
     def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any) -> Tensor:
         """Each sentence's first step that reaches the label or, if none does, the one that comes nearest."""
-        space, enough = _quiet(self.space), self._enough(target)
+        space, enough = self.space._quietly(), self._enough(target)
         steps, best = torch.full((len(texts),), _STEPS[0]), torch.full((len(texts),), -torch.inf)
         for step in tqdm(_STEPS, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
             rows = (best < enough).nonzero()[:, 0].tolist()
@@ -218,7 +219,7 @@ class LabelConditional:
         """The margins of decoded sentences. One that cannot be encoded has none."""
         rows = encodable_rows(self.space.processor, written)
         margins = torch.full((len(written),), -torch.inf)
-        margins[rows] = self._margins(_quiet(self.space).encode([written[row] for row in rows]), target)
+        margins[rows] = self._margins(self.space._quietly().encode([written[row] for row in rows]), target)
         return margins
 
     def _enough(self, target: int) -> Tensor:
@@ -226,7 +227,7 @@ class LabelConditional:
 
     def _write(self, folder: Path) -> None:
         # The tolerance allows for another device or dtype.
-        if (_quiet(self.space).encode(_PROBE) - self._probe).norm() > 0.05 * self._probe.norm():
+        if (self.space._quietly().encode(_PROBE) - self._probe).norm() > 0.05 * self._probe.norm():
             raise ValueError("The VAE has changed since its labels were learned. Call LabelConditional.fit again.")
         write_label_files(folder, self._learned)
 
@@ -283,7 +284,3 @@ def _choose(space: LatentSpace, texts: list[str], labels: list[str], limit: int)
 
 def _fits(space: LatentSpace, text: str) -> bool:
     return space.processor.count_tokens(text)[0] <= space.processor.max_length
-
-
-def _quiet(space: LatentSpace) -> LatentSpace:
-    return LatentSpace(space.model, space.processor, space.batch_size, quiet=True)

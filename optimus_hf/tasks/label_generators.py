@@ -49,9 +49,9 @@ class LabelPrior(nn.Module):
     def from_tensors(cls, tensors: dict[str, Tensor]) -> "LabelPrior":
         return cls(**tensors)
 
-    def sample(self, label: int, n: int) -> Tensor:
-        chosen = torch.multinomial(self.counts * (self.owners == label), n, replacement=True)
-        return self.means[chosen] + torch.randn(n, len(self.scale)) @ self.scale.T
+    def sample(self, label: int, n: int, generator: torch.Generator | None = None) -> Tensor:
+        chosen = torch.multinomial(self.counts * (self.owners == label), n, replacement=True, generator=generator)
+        return self.means[chosen] + torch.randn(n, len(self.scale), generator=generator) @ self.scale.T
 
 
 class LabelGAN(nn.Module):
@@ -105,11 +105,11 @@ class LabelGAN(nn.Module):
         return gan
 
     @torch.no_grad()
-    def sample(self, label: int, n: int) -> Tensor:
-        return self.centre + self.scale * self._generate(torch.full((n,), label))
+    def sample(self, label: int, n: int, generator: torch.Generator | None = None) -> Tensor:
+        return self.centre + self.scale * self._generate(torch.full((n,), label), generator)
 
-    def _generate(self, targets: Tensor) -> Tensor:
-        return self.network(torch.randn(len(targets), self.network.first.in_features), targets)
+    def _generate(self, targets: Tensor, generator: torch.Generator | None = None) -> Tensor:
+        return self.network(torch.randn(len(targets), self.network.first.in_features, generator=generator), targets)
 
 
 class _ConditionalMLP(nn.Module):

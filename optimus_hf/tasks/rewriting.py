@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from tqdm.auto import trange
-from transformers import LogitsProcessor, LogitsProcessorList
+from transformers import LogitsProcessor
 
 from ..space import LatentSpace
 
@@ -36,16 +35,15 @@ def rewrite(
     space: LatentSpace, sources: list[str], latents: Tensor, bonus: float, generate_kwargs: dict[str, Any]
 ) -> list[str]:
     """One sentence for each latent, with `FollowSource` on its source, unless the latent has a wording to follow."""
-    if space._has_wording:
+    if not sources or space._has_wording:
         return space._decode_near(sources, latents, generate_kwargs) if sources else []
-    size, written = space.batch_size, []
-    for start in trange(0, len(sources), size, desc="Rewriting", disable=space.quiet or len(sources) <= size):
-        texts = sources[start : start + size]
-        batch = space.processor(texts, return_tensors="pt").to(space.model.device)
-        ours = FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
-        processors = LogitsProcessorList([ours, *(generate_kwargs.get("logits_processor") or ())])
-        options = generate_kwargs | {"logits_processor": processors}
-        if not options.keys() & {"max_new_tokens", "max_length", "generation_config"}:
-            options["max_new_tokens"] = min(batch["input_ids"].shape[1] + _EXTRA_TOKENS, space.model.max_decoder_tokens)
-        written += space.decode(latents[start : start + size], **options)
-    return written
+
+    def follow(rows: list[int]) -> FollowSource:
+        batch = space.processor([sources[row] for row in rows], return_tensors="pt").to(space.model.device)
+        return FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
+
+    options = generate_kwargs | {"_steering": follow}
+    if not options.keys() & {"max_new_tokens", "max_length", "generation_config"}:
+        longest = max(space.processor.count_tokens(sources))
+        options["max_new_tokens"] = min(longest + _EXTRA_TOKENS, space.model.max_decoder_tokens)
+    return space.decode(latents, **options)

@@ -10,6 +10,7 @@ from transformers import TrainingArguments, is_torch_xla_available
 from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
 from ..evaluation.report import MAX_IMPORTANCE_SAMPLES
 from ..kernels.precision import has_native_bf16
+from ..models.configuration import MAX_WIDTH
 from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting
 
@@ -64,6 +65,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
         if self.greater_is_better is None and self.metric_for_best_model:  # type: ignore[has-type]
             # The stock rule is that more is better for every metric but a loss.
             self.greater_is_better = not re.search(_LOWER_IS_BETTER, self.metric_for_best_model)
+        self._metric_is_default = self.metric_for_best_model is None
         super().__post_init__()
 
     def _check_values(self) -> None:
@@ -76,7 +78,6 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
         if self.new_weights_learning_rate is not None:
             check_number("new_weights_learning_rate", self.new_weights_learning_rate, 0)
         for name in (
-            "lora_rank",
             "per_device_train_batch_size",
             "per_device_eval_batch_size",
             "gradient_accumulation_steps",
@@ -94,3 +95,10 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             raise ValueError(f"lr_scheduler_kwargs must be a JSON object; got {self.lr_scheduler_kwargs!r}.")
         if self.label_smoothing_factor:
             raise ValueError("label_smoothing_factor would replace the VAE's loss and drop its KL term. Leave it at 0.")
+        check_integer("lora_rank", self.lora_rank, 1, MAX_WIDTH)
+        if self.use_liger_kernel:
+            raise ValueError("use_liger_kernel has no kernels for a text VAE, and would do nothing. Leave it off.")
+        if self.optim_target_modules and self.new_weights_learning_rate is not None:
+            raise ValueError("optim_target_modules and new_weights_learning_rate both group the weights. Give one.")
+        if any(getattr(self.parallelism_config, name, False) for name in ("cp_enabled", "sp_enabled")):
+            raise ValueError("parallelism_config cannot split a sentence over devices, as the encoder pools all of it.")

@@ -1,6 +1,7 @@
 """The part of `VAETrainer` that checks datasets and turns them into batches."""
 
 import logging
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,8 @@ from ..data.collator import TextCollator, characters_of, measure_dataset, some_t
 from ..data.sampler import LengthBucketSampler, LengthBucketStream, start_pass
 from ..kernels.heap import KeptHeap
 from ..latent.contrastive import first_noise
-from ..models.base import check_processor_matches
+from ..models.vocabularies import check_processor_matches, record_tokenizers
+from .data_record import DataRecord
 from .long_batches import LongBatches
 from .publishing import PublishingTrainer
 from .signals import start_sheltered
@@ -33,8 +35,12 @@ class BatchingTrainer(PublishingTrainer):
         if self._reads_text:
             if self.processing_class is None:
                 raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
+            if args.remove_unused_columns:
+                raise ValueError("remove_unused_columns would drop the text before it is tokenized. Leave it off.")
             self.data_collator = TextCollator(self.processing_class)
         self._lengths: list[int] | None = None  # of the training rows, or of a stream's first ones
+        self._data_record: DataRecord | None = None
+        self._other_data: Iterable[Any] = ()  # what a task's collator reads beside the rows' text
         self._long_batches: LongBatches | None = None
         self._heap = KeptHeap()
         self._step_sentences = 0.0  # on one process, or the mean over processes where they differ
@@ -60,19 +66,20 @@ class BatchingTrainer(PublishingTrainer):
 
     def _check_data(self) -> None:
         config = self.model.config
+        if self.processing_class is not None:
+            record_tokenizers(config, self.processing_class)
         if self._reads_text:
             for dataset in filter(has_length, self._eval_datasets):
                 measure_dataset(dataset, self.processing_class, "eval_dataset")
             if has_length(self.train_dataset):
-                self._lengths = measure_dataset(self.train_dataset, self.processing_class, "train_dataset")
+                lengths = self._measure(self.train_dataset, is_stream=False)
                 if config.deterministic and config.ceae_noise is None:
-                    config.ceae_noise = first_noise((length - 2 for length in self._lengths), config.learned_size)
+                    config.ceae_noise = first_noise((length - 2 for length in lengths), config.learned_size)
             else:
                 start_pass(self.train_dataset, 0)
-                first = some_texts(self.train_dataset, _ROWS_CHECKED, self.args.seed)
-                self._lengths = measure_dataset(first, self.processing_class, "train_dataset")
+                lengths = self._measure(some_texts(self.train_dataset, _ROWS_CHECKED, self.args.seed), is_stream=True)
                 self._suit_a_stream()
-            config.decode_length = max(config.decode_length, *self._lengths)
+            config.decode_length = max(config.decode_length, *lengths)
         size = self.args.per_device_train_batch_size
         count = len(self.train_dataset) if has_length(self.train_dataset) else None
         if self._normalises_batches:
@@ -87,6 +94,11 @@ class BatchingTrainer(PublishingTrainer):
                 self.args.dataloader_drop_last = True
         if self.args.dataloader_drop_last and count is not None and count < size * self.args.world_size:
             raise ValueError(f"{count} sentences do not fill one batch, and short batches are dropped. Lower its size.")
+
+    def _measure(self, rows: Any, is_stream: bool) -> list[int]:
+        self._lengths = measure_dataset(rows, self.processing_class, "train_dataset")
+        self._data_record = DataRecord.of(rows, self.processing_class, self._lengths, is_stream, self._other_data)
+        return self._lengths
 
     def _suit_a_stream(self) -> None:
         args = self.args
@@ -111,8 +123,12 @@ class BatchingTrainer(PublishingTrainer):
         if self.args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(dataset)
         # Batch norm over sentences of one length would take length out of the mean in training but not in evaluation.
-        # Rows of a user's own collator have no known length. Equal lengths make the sampler a plain shuffle.
-        lengths = [0] * len(dataset) if self._lengths is None or self._normalises_batches else self._lengths
+        # Rows of a user's own collator have no known length, but for a column. Equal lengths make a plain shuffle.
+        lengths = self._lengths
+        if lengths is None and self.args.length_column_name in (getattr(dataset, "column_names", None) or ()):
+            lengths = list(dataset[self.args.length_column_name])
+        if lengths is None or self._normalises_batches:
+            lengths = [0] * len(dataset)
         if lengths is self._lengths and self.args.device.type == "cpu" and not self.args.torch_compile:
             self._long_batches = LongBatches(lengths, self._heap)
         return LengthBucketSampler(lengths, self._step_size, self._data_seed)

@@ -81,6 +81,9 @@ def _settings(trainer: Any) -> dict[str, Any]:
     """A fixed list, since the arguments also hold paths and a token."""
     args = trainer.args
     settings = {name: getattr(args, name) for name in _SETTINGS + _BACKBONE_SETTINGS * bool(trainer.model._backbones())}
+    if args.auto_find_batch_size:  # the size that was found, in place of the one that was asked for
+        settings["per_device_train_batch_size"] = trainer._train_batch_size // max(args.n_gpu, 1)
+        settings["auto_find_batch_size"] = True
     if "lora" in (args.encoder_tuning, args.decoder_tuning):
         settings["lora_rank"] = args.lora_rank
     for callback in trainer.callback_handler.callbacks:

@@ -99,10 +99,10 @@ class ResumableTrainer(BatchingTrainer):
         self._check_weights(state_dict)
         super()._save(output_dir, state_dict)
         if self.args.should_save:
-            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args, self._lengths)
+            save_run_files(Path(output_dir or self.args.output_dir), self.model, self.args, self._data_record)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        check_resumable(Path(resume_from_checkpoint), self.model, self.args, self._lengths)
+        check_resumable(Path(resume_from_checkpoint), self.model, self.processing_class, self.args, self._data_record)
         try:
             super()._load_from_checkpoint(resume_from_checkpoint, model)
         except (RuntimeError, SafetensorError) as error:

@@ -1,6 +1,5 @@
 """What a checkpoint keeps beyond transformers' own files, and whether a run may continue from it."""
 
-import hashlib
 import json
 import logging
 from dataclasses import fields
@@ -14,8 +13,10 @@ from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..models.configuration import SCHEDULED
 from ..models.lora import lora_state
+from ..models.vocabularies import check_tokenizers, tokenizers_of
 from ..saving.parts import ARGUMENTS_NAME, LORA_STATE_NAME, MOMENTUM_NAME
 from .arguments import VAETrainingArguments
+from .data_record import DataRecord
 from .last_checkpoint import is_whole, missing_file
 from .schedules import ObjectiveSettings
 
@@ -33,18 +34,17 @@ _SHOULD_MATCH = (
     *("per_device_train_batch_size", "gradient_accumulation_steps", "world_size"),
     *("seed", "data_seed", "sampled_softmax"),
 )
-_DATA_KEY = "train_data_fingerprint"
 _NOT_DESIGN = {
     *("encoder", "decoder", "backbones", "beta", "decode_length", "prior_components"),
-    *("delta", "training_run", "format_version"),
+    *("delta", "training_run", "format_version", "tokenizers"),
     *_OBJECTIVE,
     *SCHEDULED,
 }
 
 
-def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
+def save_run_files(folder: Path, model: Any, args: VAETrainingArguments, data: DataRecord | None) -> None:
     (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)  # a pickle, which a later release might not open
-    settings = {**args.to_dict(), "world_size": args.world_size, _DATA_KEY: _fingerprint(lengths)}
+    settings = {**args.to_dict(), "world_size": args.world_size, **(data.saved() if data else {})}
     (folder / ARGUMENTS_NAME).write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
     for name, tensors in ((LORA_STATE_NAME, lora_state(model)), (MOMENTUM_NAME, model._momentum.weights)):
         if tensors:
@@ -79,7 +79,9 @@ def load_adapters(checkpoint: Path, model: Any) -> None:
     model.load_state_dict(saved, strict=False)
 
 
-def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, lengths: list[int] | None) -> None:
+def check_resumable(
+    checkpoint: Path, model: Any, processor: Any, args: VAETrainingArguments, data: DataRecord | None
+) -> None:
     """Refuse a checkpoint that is not whole or does not fit, and point out what else has changed since."""
     if name := missing_file(checkpoint, args):
         raise ValueError(
@@ -94,6 +96,8 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, le
                 f"{checkpoint} holds a model of another design: its {name} is {before!r}, not {now!r}. "
                 "Build the model as the first run did, or load it from the checkpoint."
             )
+    if processor is not None:
+        check_tokenizers(saved_config, tokenizers_of(processor))
     if not is_whole(checkpoint / ARGUMENTS_NAME):  # written by the stock Trainer
         return
     saved = json.loads((checkpoint / ARGUMENTS_NAME).read_bytes())
@@ -103,10 +107,5 @@ def check_resumable(checkpoint: Path, model: Any, args: VAETrainingArguments, le
             if name in _MUST_MATCH:
                 raise ValueError(f"{change} Resume with the settings in its {ARGUMENTS_NAME}.")
             logger.warning(f"{change} The result will differ from an unbroken run's.")
-    if saved.get(_DATA_KEY) not in (None, _fingerprint(lengths)):
-        logger.warning(f"{checkpoint} was trained on other sentences. The result will differ from an unbroken run's.")
-
-
-def _fingerprint(lengths: list[int] | None) -> str | None:
-    """The rows' lengths tell one corpus from another, and give none of its text away."""
-    return None if lengths is None else hashlib.sha256(str(lengths).encode()).hexdigest()[:16]
+    if data is not None:
+        data.check(checkpoint, saved, args)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import ProgressCallback
 from transformers.trainer_utils import EvalLoopOutput
 
-from ..checks import check_choice
+from ..checks import NotFiniteError, check_choice
 from ..data.collator import all_pairs, all_texts, some_texts, token_counts
 from ..data.sampler import start_pass
 from ..evaluation.collapse import MIN_GAIN
@@ -24,6 +24,7 @@ from ..kernels.sampled_softmax import SampledSoftmax
 from ..latent.seeding import seeded
 from ..models.base import set_prior
 from ..models.lora import lora_layers
+from ..models.modes import in_dtype
 from ..space import LatentSpace
 from .arguments import VAETrainingArguments
 from .callbacks import BetaScheduleCallback
@@ -67,6 +68,7 @@ class VAETrainer(ResumableTrainer):
     model: Any
     optimizer: Any
     optimizer_cls_and_kwargs: Any
+    compute_loss_func: Any
 
     def __init__(self, model: Any = None, args: VAETrainingArguments | None = None, *rest: Any, **kwargs: Any) -> None:
         args = VAETrainingArguments() if args is None else args
@@ -134,10 +136,12 @@ class VAETrainer(ResumableTrainer):
         try:
             with tuned(self.model, self.args), caches, heap:
                 output = super().train(*args, **kwargs)
-        except BaseException:
+        except BaseException as error:
             for callback in self.callback_handler.callbacks:  # or the error is printed onto the end of the bar
                 if isinstance(callback, ProgressCallback) and callback.training_bar is not None:
                     callback.training_bar.close()
+            if isinstance(error, NotFiniteError):
+                raise FloatingPointError(self._diverged(error.args[0])) from None
             raise
         finally:
             self._running, self._autocast = False, None
@@ -173,16 +177,14 @@ class VAETrainer(ResumableTrainer):
             prefixes = [f"{name}_" for name in self.eval_dataset] if isinstance(self.eval_dataset, dict) else [""]
             if metric.endswith(_CONVERSION_FIGURES) and not all(map(_has_conversions, self._eval_datasets)):
                 raise ValueError(f"{metric} needs conversions in eval_dataset. Build it with examples(table, 'any').")
-            figures = self._logged_figures if self._runs_on_text else ("loss",)
+            figures = self._logged_figures if self._reports else ("loss",)
             check_choice("metric_for_best_model", metric, [prefix + name for prefix in prefixes for name in figures])
             if self.model.config._has_wording and metric.endswith(("bleu", "exact_match")):
                 self.args.metric_for_best_model += WITHOUT_WORDING
                 logger.info(f"With a wording, {metric} is always perfect. {metric}{WITHOUT_WORDING} chooses instead.")
-        if metric == "loss" and self._runs_on_text and self.args.beta_max < 1:
-            logger.warning(
-                f"The best checkpoint is chosen by eval_loss, the ELBO at beta 1. With beta_max {self.args.beta_max:g} "
-                "that can favour one that has not learned to use z. Consider metric_for_best_model='reconstruction'."
-            )
+        if self.args._metric_is_default and self._reports and self.args.beta_max < 1:
+            # The loss is the ELBO at β = 1, which favours a checkpoint that has not yet learned to use z.
+            self.args.metric_for_best_model = "reconstruction"
 
     @property
     def _logged_figures(self) -> tuple[str, ...]:
@@ -232,10 +234,19 @@ class VAETrainer(ResumableTrainer):
             others = outputs.kl, outputs.contrastive, outputs.editing
             terms = [nll.new_zeros(()) if term is None else term.sum() for term in (nll, *others)]
             self._sums += torch.stack([*terms, nll.new_full((), len(nll))]).detach()
-            if self._step_sentences:
-                # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
+            # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
+            share = len(nll) / self._step_sentences if self._step_sentences else 1.0
+            if self.compute_loss_func is not None:  # Trainer then leaves the division by the steps to us
+                loss = share * self._own_loss(outputs, inputs["labels"], num_items_in_batch, share)
+            elif self._step_sentences:
                 loss = loss * (len(nll) * self.current_gradient_accumulation_steps / self._step_sentences)
         return (loss, outputs) if return_outputs else loss
+
+    def _own_loss(self, outputs: Any, labels: Tensor, items: Any, share: float) -> Tensor:
+        """The function is told this batch's share of the step's tokens, so a mean and a scaled sum both come right."""
+        processes = self.args.world_size if self.args.average_tokens_across_devices else 1
+        items = None if items is None else items * share / processes
+        return self.compute_loss_func(outputs, labels, num_items_in_batch=items)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Log, adding the mean `nll` and `kl` since the last log, and β. A loss that is not finite raises."""
@@ -260,11 +271,22 @@ class VAETrainer(ResumableTrainer):
         if self._finished and self.model.config.training_run:
             self.model.config.training_run["results"] = results_of(self.args, self.state)
 
-    def evaluation_loop(
+    def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
+        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
+        half = torch.float16 if self.args.fp16_full_eval else torch.bfloat16 if self.args.bf16_full_eval else None
+        if callable(getattr(self.optimizer, "eval", None)):  # a schedule-free one has other weights to evaluate
+            self.optimizer.eval()
+        with in_dtype(self.model, half) if half and not self.is_in_train else nullcontext():
+            return self._evaluate_all(*args, **kwargs)
+
+    @property
+    def _reports(self) -> bool:
+        return self._runs_on_text and not self.args.prediction_loss_only
+
+    def _evaluate_all(
         self, dataloader: Any, description: str, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
     ) -> EvalLoopOutput:
-        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
-        wants_report = self._runs_on_text and description == "Evaluation"
+        wants_report = self._reports and description == "Evaluation"
         output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
         if not wants_report or self.compute_metrics is not None:
             output = self._stock_evaluation(dataloader, description, *args, prefix=metric_key_prefix, **kwargs)

@@ -61,14 +61,13 @@ def test_samples_have_their_label_and_follow_the_seed(model):
 def test_more_candidates_give_latents_that_are_more_clearly_of_the_label(model):
     margins = []
     for candidates in (1, 5):
-        torch.manual_seed(0)
-        margins.append(model._margins(model._draw(0, 50, candidates), 0))
+        margins.append(model._margins(model._draw(0, candidates, 50, torch.Generator().manual_seed(0)), 0))
     assert (margins[1] >= margins[0]).all() and (margins[1] > margins[0]).sum() > 25
 
 
 def test_a_sentence_without_its_label_is_drawn_again(model, monkeypatch):
     latents = model.space.encode([next(text for text in TEXTS if place in text) for place in PLACES])
-    draws = iter([latents.clone(), latents[[1, 2]], latents[[2]], latents.clone()])
+    draws = iter([latents.clone(), latents[[0, 1, 2]][[1, 1, 2]], latents[[2, 2, 2]], latents.clone()])
     monkeypatch.setattr(model, "_draw", lambda *_: next(draws))
     assert share(model.sample(3, label="river"), "river") == 1
     assert share(model.sample(3, label="river", candidates=1), "river") == pytest.approx(1 / 3)

@@ -16,6 +16,6 @@ def test_saved_labels_give_their_recorded_latents(method):
     expected = json.loads((FOLDER / "expected.json").read_text())
     model = LabelConditional.from_pretrained(FOLDER / method, device="cpu")
     assert model.counts == expected["counts"]
-    torch.manual_seed(0)
-    latents = model._draw(model.labels.index("river"), 4, 3)  # the tiny decoder writes only noise
+    # The tiny decoder writes only noise.
+    latents = model._draw(model.labels.index("river"), 3, 4, torch.Generator().manual_seed(0))
     torch.testing.assert_close(latents, torch.tensor(expected[method]), atol=1e-4, rtol=0)

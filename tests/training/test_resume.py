@@ -1,3 +1,5 @@
+import hashlib
+import json
 import signal
 
 import pytest
@@ -83,8 +85,51 @@ def test_other_changes_are_pointed_out(build, make_trainer, tmp_path, caplog):
     make_trainer(*build(), save_strategy="steps", save_steps=2).train()
     make_trainer(*build()).train(str(tmp_path / "run/checkpoint-2"))
     assert "unbroken" not in caplog.text
-    make_trainer(*build(), DATA, beta_max=0.5).train(str(tmp_path / "run/checkpoint-2"))
-    assert "beta_max=1.0, and this run has 0.5" in caplog.text and "other sentences" in caplog.text
+    make_trainer(*build(), beta_max=0.5).train(str(tmp_path / "run/checkpoint-2"))
+    assert "beta_max=1.0, and this run has 0.5" in caplog.text
+
+
+@pytest.mark.parametrize("other", [DATA, [text.replace("dog", "cat") for text in SENTENCES], SENTENCES[::-1]], ids=len)
+@pytest.mark.parametrize("step", [2, 4])
+def test_resuming_on_other_sentences_is_refused(build, make_trainer, tmp_path, other, step):
+    make_trainer(*build(), save_strategy="steps", save_steps=2).train()
+    with pytest.raises(ValueError, match="other sentences"):
+        make_trainer(*build(), other).train(str(tmp_path / f"run/checkpoint-{step}"))
+    spaced = [text.replace(" ", "  ") for text in SENTENCES]
+    assert make_trainer(*build(), spaced).train(str(tmp_path / f"run/checkpoint-{step}")).global_step == 4
+
+
+def test_a_checkpoint_that_recorded_only_lengths_is_checked_by_them(build, make_trainer, tmp_path, caplog):
+    model, processor = build()
+    make_trainer(model, processor, save_strategy="steps", save_steps=2).train()
+    path = tmp_path / "run/checkpoint-2/training_args.json"
+    saved = json.loads(path.read_text())
+    del saved["train_text_fingerprint"]
+    lengths = hashlib.sha256(str(processor.count_tokens(SENTENCES)).encode()).hexdigest()[:16]
+    path.write_text(json.dumps(saved | {"train_data_fingerprint": lengths}))
+    assert make_trainer(*build()).train(str(path.parent)).global_step == 4
+    with pytest.raises(ValueError, match="other sentences"):
+        make_trainer(*build(), DATA).train(str(path.parent))
+    make_trainer(*build(), ["A  dog.", *SENTENCES]).train(str(path.parent))
+    assert "cannot be checked" in caplog.text
+
+
+def test_a_cvae_resumes_only_on_the_same_targets(build_any, make_trainer, tmp_path):
+    model, processor, rows = build_any("cvae")
+    make_trainer(model, processor, rows, save_strategy="steps", save_steps=2).train()
+    other = [row | {"target_condition": "past"} for row in rows]
+    with pytest.raises(ValueError, match="other sentences"):
+        make_trainer(*build_any("cvae")[:2], other).train(str(tmp_path / "run/checkpoint-2"))
+
+
+def test_the_command_refuses_to_resume_a_finished_run_on_another_file(cli, tmp_path):
+    for name, texts in (("a.txt", SENTENCES), ("b.txt", SENTENCES[1:])):
+        (tmp_path / name).write_text("\n".join(texts))
+    flags = "--architecture", "lstm", "--hidden-size", 8, "--max-steps", 2, "--resume", "--output-dir", tmp_path / "run"
+    assert cli("train", tmp_path / "a.txt", *flags)[0] == 0
+    status, _, said = cli("train", tmp_path / "b.txt", *flags)
+    assert status == 2 and "other sentences" in said
+    assert "a.txt" in (tmp_path / "run/README.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["optimizer.pt", "scheduler.pt", "trainer_state.json", "model.safetensors"])

@@ -24,6 +24,7 @@ class OptimusClassifierConfig(ConfigSavingMixin, PreTrainedConfig):
         classifier_dropout: the dropout on the pooled feature.
         summary_token_id: the id that the encoder's tokenizer puts in every input. Inputs without it are refused, since
             a VAE's folder also holds the decoder's tokenizer, whose ids would be misread in silence.
+        tokenizers: as in `TextVAEConfig`.
     """
 
     model_type = CLASSIFIER_TYPE
@@ -34,6 +35,7 @@ class OptimusClassifierConfig(ConfigSavingMixin, PreTrainedConfig):
     freeze_encoder: bool = False
     classifier_dropout: float = 0.1
     summary_token_id: int | None = None
+    tokenizers: dict[str, dict[str, Any]] | None = None
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:

@@ -7,7 +7,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ...checks import check_choice, check_flag, check_integer, check_positive
 from ...latent.wording import MAX_VOCABULARY, code_size
-from ..configuration import TextVAEConfig
+from ..configuration import MAX_WIDTH, TextVAEConfig
 from .backbones import ENCODERS, check_supported
 
 logger = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ def with_latent_size(settings: dict[str, Any]) -> dict[str, Any]:
     check_integer("wording_tokens", tokens, 0, MAX_WORDING_TOKENS)
     if "latent_size" not in settings:
         learned = OptimusConfig.latent_size if learned is None else learned
-        check_integer("learned_size", learned)
+        check_integer("learned_size", learned, 1, MAX_WIDTH)
         return settings | {"latent_size": 2 * learned + code_size(tokens) if tokens else learned}
     if tokens and learned is None:
         raise ValueError("With wording_tokens, latent_size follows from learned_size. Give that in its place.")

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from transformers import BertConfig, GPT2Config
 
+from ..vocabularies import record_tokenizers
 from . import backbones
 from .configuration_optimus import OptimusConfig
 from .modeling_optimus import OptimusForVAE
@@ -76,6 +77,7 @@ def convert_original(
         del weights["to_memory.linear.weight"]
     if not config.uses_embedding:
         del weights["to_embedding.weight"]
+    record_tokenizers(config, processor)
     model = OptimusForVAE(config)
     try:
         model.load_state_dict(weights)

@@ -1,8 +1,6 @@
 """Where the editor joins the model's forward pass: in writing, in scoring and in training."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ...latent.wording import EMPTY, Wording
+from ..modes import inference
 from .editor import Choices, Prediction
 from .neighbours import Neighbours
 
@@ -33,9 +32,7 @@ class Editing:
         """The decoder's output for `inputs`, with the editor's logits."""
         output = model.decoder(**inputs | {"output_hidden_states": True, "return_dict": True})
         output.logits = self._logits(model, wording, written, output.hidden_states[-1], output.logits)
-        if not inputs.get("output_hidden_states"):
-            output = replace(output, hidden_states=None)
-        return output.to_tuple() if inputs.get("return_dict") is False else output
+        return output if inputs.get("output_hidden_states") else replace(output, hidden_states=None)
 
     def _logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
         """`logits` `[batch, kept, vocabulary]`, those of the last places of `written`, as the editor has them."""
@@ -67,7 +64,7 @@ class Editing:
         for row, token in zip(scored[0].tolist(), ids[:, 1:][scored].tolist(), strict=True):
             sentences[row].append(token)
         neighbours = self._neighbours_in(model)
-        with torch.no_grad(), _evaluating(model.encoder, model.posterior_head):
+        with inference(model.encoder, model.posterior_head):  # a move is between two encodings as a user gets them
             rows, wording = self.drafts([tokens[:-1] for tokens in sentences], neighbours, model._learned_posterior)
         drafts, predicted = (rows[:, None] == scored[0]).nonzero(as_tuple=True)
         places = drafts, scored[1][predicted], predicted
@@ -110,16 +107,3 @@ def _misaim(
 def _losses(choices: Choices, ids: Tensor, places: Places, decoders: Tensor) -> Tensor:
     rows, columns, predicted = places
     return -choices.log_probability(ids[rows, columns + 1, None], -decoders[predicted, None])[:, 0]
-
-
-@contextmanager
-def _evaluating(*modules: torch.nn.Module) -> Iterator[None]:
-    """A move is between two encodings as a user gets them, with no dropout and no batch statistics."""
-    modes = {part: part.training for module in modules for part in module.modules()}
-    try:
-        for module in modules:
-            module.eval()
-        yield
-    finally:
-        for part, mode in modes.items():
-            part.training = mode

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers import AutoModel, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.loss.loss_utils import ForSequenceClassificationLoss
 from transformers.modeling_outputs import SequenceClassifierOutput
-from transformers.utils import cached_file
+from transformers.utils import cached_file, can_return_tuple
 
 from ...checks import check_flag, check_integer
 from ...kernels.tracing import is_transformed
@@ -19,12 +19,15 @@ from ...saving.mixins import SavingMixin
 from ...saving.parts import CLASSIFIER_TYPE
 from ...saving.sources import HUB_OPTIONS, locate, read_settings
 from ..base import load_strictly
+from ..forward_options import check_gives_attentions, refuse_options
+from ..vocabularies import check_ids, describe
 from . import backbones
 from .configuration_classifier import OptimusClassifierConfig
 from .configuration_optimus import OptimusConfig
 from .modeling_optimus import OptimusForVAE
 from .pooling import pooled_features
 
+_ENCODER_OPTIONS = ("position_ids", "output_hidden_states", "output_attentions")
 _SETTINGS = ("id2label", "label2id", "problem_type", "freeze_encoder", "classifier_dropout")
 
 
@@ -101,13 +104,19 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         config.pad_token_id = vae.encoder.pad_token_id  # else Trainer warns that the tokenizer's differs
         config.label2id = {name: index for index, name in config.id2label.items()}
         with suppress(ValueError):  # a model can be saved without its processor
-            config.summary_token_id = load_encoder_tokenizer(source, hub).cls_token_id
+            tokenizer = load_encoder_tokenizer(source, hub)
+            config.summary_token_id, config.tokenizers = tokenizer.cls_token_id, {"encoder": describe(tokenizer)}
+        config.tokenizers = vae.tokenizers or config.tokenizers
 
         encoder = _original_encoder(vae, hub) if original else OptimusForVAE.from_pretrained(source, **hub).encoder
         weights = encoder.state_dict(prefix="encoder.")
         weights["classifier.weight"] = 0.02 * torch.randn(config.num_labels, config.encoder.hidden_size)
         weights["classifier.bias"] = torch.zeros(config.num_labels)
         return load_strictly(super().from_pretrained, None, *args, config=config, state_dict=weights, **kwargs)
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
+        """Make room for tokens added to the tokenizer."""
+        return self.encoder.resize_token_embeddings(*args, **kwargs)
 
     def train(self, mode: bool = True) -> "OptimusForSequenceClassification":
         """As in torch, except that a frozen encoder stays in evaluation mode."""
@@ -119,6 +128,11 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         self, input_ids: Tensor, attention_mask: Tensor | None = None, token_type_ids: Tensor | None = None
     ) -> Tensor:
         """The pooled feature that the linear layer reads, `[batch, hidden]`, from the encoder tokenizer's output."""
+        return self._encode(input_ids, attention_mask, token_type_ids)[0]
+
+    def _encode(
+        self, input_ids: Tensor, attention_mask: Tensor | None, token_type_ids: Tensor | None, **options: Any
+    ) -> tuple[Tensor, Any]:
         if input_ids.shape[1] > (limit := backbones.encoder_positions(self.config.encoder)):
             raise ValueError(f"The input has {input_ids.shape[1]} tokens, and the encoder takes {limit}. Truncate it.")
         summary = self.config.summary_token_id
@@ -127,11 +141,13 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
                 f"An input lacks the encoder's summary token (id {summary}), so it comes from another tokenizer. Use "
                 "processor.encoder_tokenizer: AutoTokenizer finds the decoder's in a VAE's folder."
             )
+        check_ids(self.config, "encoder", input_ids)
         # XLNet's token types would change even a single sentence's feature from the one that the VAE learned.
         typed = token_type_ids is not None and getattr(self.config.encoder, "type_vocab_size", 0) > 1
         types = {"token_type_ids": token_type_ids} if typed else {}
-        return pooled_features(self.encoder, self.config.pooling, input_ids, attention_mask, **types)
+        return pooled_features(self.encoder, self.config.pooling, input_ids, attention_mask, **types, **options)
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor | None = None,
@@ -140,25 +156,28 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         labels: Tensor | None = None,
         encoder_input_ids: Tensor | None = None,
         encoder_attention_mask: Tensor | None = None,
-        **_: Any,
+        **kwargs: Any,
     ) -> SequenceClassifierOutput:
         """`logits`, and with `labels` the `loss`: cross-entropy, or squared error if there is one label.
 
         Given an `OptimusProcessor`'s batch, it reads the encoder's inputs and passes over the decoder's.
         """
+        refuse_options(kwargs, "the classifier finds the summary token among input_ids", "inputs_embeds")
+        check_gives_attentions(self.encoder, kwargs)
         if encoder_input_ids is not None:
             input_ids, attention_mask = encoder_input_ids, encoder_attention_mask
             if labels is not None and labels.ndim == 2 and labels.shape[1] > 1 and not labels.is_floating_point():
                 labels = None  # the decoder's tokens
         if input_ids is None:
             raise ValueError("The classifier needs input_ids: pass the output of processor.encoder_tokenizer.")
-        features = self.features(input_ids, attention_mask, token_type_ids)
+        options = {name: kwargs[name] for name in _ENCODER_OPTIONS if kwargs.get(name) is not None}
+        features, encoded = self._encode(input_ids, attention_mask, token_type_ids, **options)
         logits = self.classifier(self.dropout(features.to(self.classifier.weight.dtype)))
-        if labels is None:
-            return SequenceClassifierOutput(logits=logits)
-        labels = labels.float() if self.config.num_labels == 1 else labels
-        loss = ForSequenceClassificationLoss(labels, logits.float(), self.config)
-        return SequenceClassifierOutput(loss=loss, logits=logits)
+        loss = None
+        if labels is not None:
+            labels = labels.float() if self.config.num_labels == 1 else labels
+            loss = ForSequenceClassificationLoss(labels, logits.float(), self.config)
+        return SequenceClassifierOutput(loss, logits, encoded.hidden_states, encoded.attentions)
 
 
 def load_encoder_tokenizer(source: str, hub: dict[str, Any]) -> PreTrainedTokenizerBase:

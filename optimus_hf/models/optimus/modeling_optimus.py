@@ -1,8 +1,9 @@
 """Optimus: a stock encoder, a Gaussian latent, and a stock causal decoder that reads it."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from transformers import initialization as init
+from transformers.utils import can_return_tuple
 
 from ...checks import check_number
 from ...kernels.linear import fast_linears
@@ -18,10 +20,12 @@ from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import logit_losses, token_losses
 from ...latent.posterior import DiagonalGaussian
 from ...latent.wording import EMPTY, ROOM_TO_GROW, Wording, read_wording, with_blank, with_wording
-from ...saving.sources import HUB_OPTIONS
+from ...saving.sources import HUB_OPTIONS, hub_options_in
 from ..base import TextVAE
 from ..configuration import check_settings
+from ..forward_options import check_forward_options, check_gives_attentions
 from ..posterior_head import PosteriorHead
+from ..vocabularies import check_ids, describe, record_tokenizers
 from . import backbones
 from .attention import LATENT_ATTENTION
 from .configuration_optimus import OptimusConfig, with_latent_size
@@ -31,6 +35,7 @@ from .editing import Editing
 from .editor import Editor, Prediction
 from .injection import Injection, LatentMemory
 from .pooling import pooled_features
+from .processing_optimus import OptimusProcessor
 
 
 class OptimusForVAE(TextVAE):
@@ -113,11 +118,25 @@ class OptimusForVAE(TextVAE):
             "encoder": backbones.describe_source(encoder),
             "decoder": backbones.describe_source(decoder),
         }
+        config.tokenizers = {"decoder": describe(tokenizer)}
+        with suppress(ValueError):  # an encoder can be saved without its tokenizer
+            config.tokenizers["encoder"] = describe(backbones.load_tokenizer(encoder))
         model = cls(config, encoder_model, decoder_model)
         for new in (model.posterior_head, model.to_memory, model.to_embedding, model.editor):
             if new is not None:
                 new.to(dtype)
         return model.eval()
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
+        """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
+        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+        config = (loaded[0] if isinstance(loaded, tuple) else loaded).config
+        if pretrained_model_name_or_path and not config.tokenizers:
+            with suppress(OSError, ValueError):  # from before the record, it goes with the processor saved beside it
+                processor = OptimusProcessor.from_pretrained(pretrained_model_name_or_path, **hub_options_in(kwargs))
+                record_tokenizers(config, processor)
+        return loaded
 
     @classmethod
     def _from_delta(cls, source: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
@@ -167,6 +186,9 @@ class OptimusForVAE(TextVAE):
         """FSDP finds through this that the two are tied, and keeps them together."""
         return self.decoder.get_output_embeddings()
 
+    def _resize_vocabulary(self, *args: Any, **kwargs: Any) -> nn.Module:
+        return self.decoder.resize_token_embeddings(*args, **kwargs)
+
     def encode(
         self,
         encoder_input_ids: Tensor,
@@ -191,9 +213,10 @@ class OptimusForVAE(TextVAE):
         return DiagonalGaussian(mean, logvar, config.learned_size)
 
     def _learned_posterior(self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None) -> DiagonalGaussian:
+        check_ids(self.config, "encoder", encoder_input_ids)
         _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
         with self._encoder_checkpointing():
-            features = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
+            features, _ = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
         return self.posterior_head(features)
 
     def _encoder_checkpointing(self) -> AbstractContextManager[Any]:
@@ -203,6 +226,7 @@ class OptimusForVAE(TextVAE):
         switched_on = any(getattr(module, "gradient_checkpointing", False) for module in self.decoder.modules())
         return recomputing(self.encoder, lambda: None) if switched_on else nullcontext()
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
@@ -224,6 +248,8 @@ class OptimusForVAE(TextVAE):
         With `labels` (the decoder's ids, −100 at padding) it returns `loss`, `nll` and `kl`, and computes logits only
         where they are scored. Without them it returns the decoder's own output, with `logits` and its cache.
         """
+        check_forward_options(kwargs, scores=labels is not None, logits_to_keep=logits_to_keep)
+        check_gives_attentions(self.decoder, kwargs)
         # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
         scored = () if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
         read: Any = {
@@ -238,12 +264,15 @@ class OptimusForVAE(TextVAE):
         # The last token predicts nothing, so it is not read.
         injection = self._inject(latents, len(input_ids))
         inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), injection)
+        options = kwargs | {"attention_mask": _without_last(attention_mask), "use_cache": False}
+        if "token_type_ids" in options:
+            options["token_type_ids"] = _without_last(options["token_type_ids"])
         targets = labels[:, 1:]
         trains_editor = (
             self.training and self.editor is not None and posterior is not None and self._editing.has_drafts()
         )
         with fast_linears(self.decoder):
-            decoded = self.decoder.base_model(**inputs, attention_mask=_without_last(attention_mask), use_cache=False)
+            decoded = self.decoder.base_model(**inputs, **options)
             head, hidden = self.decoder.get_output_embeddings(), decoded.last_hidden_state[scored]
             logits = head(hidden) if trains_editor or injection.wording is not None else None
             if _softmax is not None:
@@ -260,7 +289,8 @@ class OptimusForVAE(TextVAE):
             if injection.wording is not None:
                 token_nll = self._editing.losses(self, injection.wording, ids, scored, prediction, token_nll)
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        return self._output(nll, posterior, (targets != -100).sum(1) + 1, read, editing)
+        output = self._output(nll, posterior, (targets != -100).sum(1) + 1, read, editing)
+        return replace(output, hidden_states=decoded.hidden_states, attentions=decoded.attentions)
 
     def prepare_inputs_for_generation(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Any:
         """The editor finds its place from all that a row has written, so it keeps no state for beams to reorder."""
@@ -325,6 +355,7 @@ class OptimusForVAE(TextVAE):
         return max(self.config.decode_length, 0 if wording is None else wording.tokens.shape[1] + ROOM_TO_GROW)
 
     def _decoder_inputs(self, input_ids: Tensor, position_ids: Tensor | None, injection: Injection) -> dict[str, Any]:
+        check_ids(self.config, "decoder", input_ids)
         _check_length("decoder", input_ids, self.max_decoder_tokens)
         embeds = self.decoder.get_input_embeddings()(input_ids)
         if position_ids is None:

@@ -41,7 +41,7 @@ class Neighbours:
 
     def of(self, tokens: Tensor) -> Tensor:
         """`[*tokens.shape, NEIGHBOURS]`, nearest first. A token is not its own neighbour."""
-        unknown = tokens[self._table[tokens, 0] < 0].unique()
+        unknown = tokens[self._table[tokens].amin(-1) < 0].unique()  # another thread may be halfway through a row
         for some in unknown.split(_TOKENS_AT_ONCE) if len(unknown) else ():
             vectors = self.vectors(some)
             shortlist = self.nearest_to(vectors, _SHORTLIST)

@@ -5,7 +5,9 @@ import os
 from transformers import PreTrainedTokenizerBase
 
 from ...checks import check_choice, check_integer
-from ..processing import MAX_LENGTH, TOKENIZER_OPTIONS, TextVAEProcessor
+from ..processing import MAX_LENGTH, TextVAEProcessor
+from ..sentences import as_sentences
+from ..tokenizing import tokenize, warn_of_unread_text
 from . import backbones
 
 
@@ -65,4 +67,7 @@ class OptimusProcessor(TextVAEProcessor):
         return self.encoder_tokenizer.pad_token_id
 
     def _encoder_ids(self, sentences: list[str], decoder_ids: list[list[int]]) -> list[list[int]]:
-        return self.encoder_tokenizer(sentences, **TOKENIZER_OPTIONS)["input_ids"]
+        return tokenize(self.encoder_tokenizer, sentences)["input_ids"]
+
+    def _warn_of_unknown_words(self, sentences: list[str], name: str) -> None:
+        warn_of_unread_text(self.encoder_tokenizer, as_sentences(sentences), name)

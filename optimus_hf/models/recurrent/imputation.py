@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
-from ..processing import TOKENIZER_OPTIONS
+from ..tokenizing import tokenize
 
 BLANK = re.compile(r"(?<!\w)_+(?!\w)")
 _FREE = -1
@@ -43,7 +43,7 @@ def _template(tokenizer: Any, sentence: str) -> list[int]:
     """The sentence's tokens, with one free place for each blank."""
     # A stand-in word in each blank lets its neighbours be tokenized as they are in a whole sentence.
     text = " " + BLANK.sub(lambda blank: "a" * len(blank[0]), sentence)
-    found = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, **TOKENIZER_OPTIONS)
+    found = tokenize(tokenizer, text, add_special_tokens=False, return_offsets_mapping=True)
     blanks = [(blank.start() + 1, blank.end() + 1) for blank in BLANK.finditer(sentence)]
     places = [
         (start, token)

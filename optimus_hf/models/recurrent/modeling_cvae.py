@@ -5,6 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from transformers.utils import can_return_tuple
 
 from ...checks import check_choice
 from ...kernels.sampled_softmax import SampledSoftmax
@@ -12,6 +13,7 @@ from ...latent.posterior import DiagonalGaussian
 from ...latent.vectors import as_latents
 from ..configuration import check_settings
 from ..posterior_head import PosteriorHead
+from ..vocabularies import check_ids
 from .configuration_recurrent import Seq2SeqCVAEConfig
 from .layers import RecurrentDecoder, RecurrentEncoder
 from .modeling_recurrent import RecurrentVAE, lengths_of
@@ -62,11 +64,13 @@ class Seq2SeqCVAE(RecurrentVAE):
         given = condition_ids if encoder_condition_ids is None else encoder_condition_ids
         condition = self.condition_embedding(self._condition_ids(given, len(encoder_input_ids)))
         start = F.pad(condition, (self.config.hidden_size - self.config.condition_size, 0))[None]
+        check_ids(self.config, "encoder", encoder_input_ids)
         lengths = lengths_of(encoder_input_ids, encoder_attention_mask)
         state = self.encoder.last_state(encoder_input_ids, lengths, (start, start))
         halves = [head(part[0]) for head, part in zip(self.posterior_head.values(), state, strict=True)]
         return DiagonalGaussian(torch.cat([h.mean for h in halves], 1), torch.cat([h.logvar for h in halves], 1))
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,

@@ -4,11 +4,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.utils import can_return_tuple
 
 from ...kernels.sampled_softmax import SampledSoftmax
 from ...latent.posterior import DiagonalGaussian
 from ..configuration import check_settings
 from ..posterior_head import PosteriorHead
+from ..vocabularies import check_ids
 from .configuration_recurrent import LstmVAEConfig
 from .layers import RecurrentDecoder, RecurrentEncoder
 from .modeling_recurrent import RecurrentVAE, lengths_of
@@ -51,9 +53,11 @@ class LstmVAE(RecurrentVAE):
         if not self.config.use_latent:
             zeros = torch.zeros(2, len(encoder_input_ids), self.config.latent_size, device=self.device)
             return DiagonalGaussian(*zeros)
+        check_ids(self.config, "encoder", encoder_input_ids)
         lengths = lengths_of(encoder_input_ids, encoder_attention_mask)
         return self.posterior_head(self.encoder.last_hidden(encoder_input_ids, lengths))
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,

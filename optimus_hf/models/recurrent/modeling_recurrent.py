@@ -1,5 +1,6 @@
 """What both recurrent models do with a decoder: score sentences, and predict tokens for `generate`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,9 @@ from transformers.modeling_outputs import CausalLMOutput
 from ...kernels.sampled_softmax import SampledSoftmax
 from ...kernels.token_loss import token_losses
 from ..base import TextVAE
+from ..forward_options import check_forward_options, refuse_options
 from ..posterior_head import PosteriorHead
+from ..vocabularies import check_ids
 from .layers import RecurrentDecoder
 from .state import RecurrentCache, State
 
@@ -55,6 +58,18 @@ class RecurrentVAE(TextVAE):
     def get_input_embeddings(self) -> nn.Module:
         return self.decoder.embedding
 
+    def _resize_vocabulary(
+        self, size: int | None, pad_to_multiple_of: int | None = None, mean_resizing: bool = True
+    ) -> nn.Module:
+        decoder, config = self.decoder, self.config
+        for part in (decoder, *([self.encoder] if config.reads_latent else [])):
+            part.embedding = self._get_resized_embeddings(part.embedding, size, pad_to_multiple_of, mean_resizing)
+        config.vocab_size = len(decoder.embedding.weight)
+        decoder.head = self._get_resized_lm_head(decoder.head, config.vocab_size, mean_resizing=mean_resizing)
+        config.vocabulary_hash = None  # `tokenizers` has taken over the record of the earlier tokens
+        self.tie_weights()
+        return decoder.embedding
+
     def _start(self, latents: Tensor, condition_ids: Tensor | None) -> tuple[Tensor | None, State | None]:
         """What the decoder reads beside every token, and its first state."""
         raise NotImplementedError
@@ -75,6 +90,10 @@ class RecurrentVAE(TextVAE):
         softmax: SampledSoftmax | None,
         options: dict[str, Any],
     ) -> Any:
+        check_forward_options(options, scores=labels is not None, logits_to_keep=logits_to_keep)
+        refuse_options(options, "an LSTM has none", "output_attentions", "position_ids", "token_type_ids")
+        check_ids(self.config, "decoder", input_ids)
+        shows_states = options.get("output_hidden_states", self.config.output_hidden_states)
         posterior, latents = self._encoded(read, latents)
         context, state = self._start(self._one_each(latents, len(input_ids)), condition_ids)
         if input_ids.shape[1] > 1:
@@ -83,7 +102,8 @@ class RecurrentVAE(TextVAE):
             cache = next((value for value in options.values() if isinstance(value, RecurrentCache)), RecurrentCache())
             hidden, state = self.decoder(self._masked(input_ids, not cache.length), context, cache.state or state)
             cache.advance(state, input_ids.shape[1])
-            return CausalLMOutput(logits=self.decoder.head(hidden[:, -logits_to_keep:]))
+            logits = self.decoder.head(hidden[:, -logits_to_keep:])
+            return CausalLMOutput(logits=logits, hidden_states=(hidden,) if shows_states else None)
 
         inputs, targets = input_ids[:, :-1], labels[:, 1:]
         if self.training and self.config.teacher_forcing < 1 and torch.rand(()) >= self.config.teacher_forcing:
@@ -93,7 +113,8 @@ class RecurrentVAE(TextVAE):
         losses = partial(token_losses, vocabulary=self.config.vocab_size) if softmax is None else softmax.losses
         token_nll = losses(self.decoder.head, hidden[scored], targets[scored])
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        return self._output(nll, posterior, (targets != -100).sum(1) + 1, read)
+        output = self._output(nll, posterior, (targets != -100).sum(1) + 1, read)
+        return replace(output, hidden_states=(hidden,)) if shows_states else output
 
     @torch.no_grad()
     def _own_inputs(self, inputs: Tensor, context: Tensor | None, state: State | None) -> Tensor:

@@ -1,6 +1,7 @@
 """Sentences -> the inputs of `LstmVAE`."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
@@ -10,6 +11,7 @@ from transformers import PreTrainedTokenizerBase
 from ...checks import check_integer
 from ..processing import MAX_LENGTH, TextVAEProcessor
 from ..sentences import as_sentences
+from ..tokenizing import some_of, tokenize
 from .vocabulary import UNKNOWN_WORD, word_tokenizer
 
 logger = logging.getLogger(__name__)
@@ -57,14 +59,18 @@ class LstmProcessor(TextVAEProcessor):
         return {**super()._token_settings(), "unk_token_id": self._unknown_id}
 
     def _warn_of_unknown_words(self, sentences: list[str], name: str) -> None:
-        unknown, lost, total = self._unknown_id, 0, 0
+        lost: Counter[str] = Counter()
+        unknown, total = self._unknown_id, 0
         for start in range(0, len(sentences), 1024):
-            chunk = sentences[start : start + 1024]
-            for text, ids in zip(chunk, self._pieces(chunk), strict=True):
-                # Where the text itself says <unk>, nothing was lost.
-                lost, total = lost + max(0, ids.count(unknown) - text.count("<unk>")), total + len(ids)
-        if lost:
+            chunk = [" " + text for text in as_sentences(sentences[start : start + 1024])]
+            batch = tokenize(self.tokenizer, chunk, add_special_tokens=False, return_offsets_mapping=True)
+            for text, ids, spans in zip(chunk, batch["input_ids"], batch["offset_mapping"], strict=True):
+                lost.update(text[a:b].strip() for token, (a, b) in zip(ids, spans, strict=True) if token == unknown)
+                total += len(ids)
+        del lost["<unk>"]  # where the text itself says so, nothing was lost
+        if count := lost.total():
             logger.warning(
-                f"{lost / total:.2%} of the tokens of {name} ({lost:,}) are outside the vocabulary, and count as the "
-                "unknown word. Compare likelihoods only between models with the same vocabulary."
+                f"{count / total:.2%} of the tokens of {name} ({count:,}) are outside the vocabulary, and count as the "
+                f"unknown word: {some_of([word for word, _ in lost.most_common()])}. Compare likelihoods only between "
+                "models with the same vocabulary."
             )

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ...models.processing import MAX_CHARACTERS_PER_TOKEN, TOKENIZER_OPTIONS
+from ...models.processing import MAX_CHARACTERS_PER_TOKEN
 from ...models.sentences import as_sentences
+from ...models.tokenizing import tokenize
 
 MAX_TURNS = 10
 
@@ -38,7 +39,7 @@ def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int
     tokenizer, left = processor.encoder_tokenizer, processor.encoder_padding_side == "left"
     room = min(max_tokens, processor.max_length) - 1
     tails = [turn[-MAX_CHARACTERS_PER_TOKEN * room :] for turns in contexts for turn in turns]
-    pieces = iter(tokenizer(tails, add_special_tokens=False, **TOKENIZER_OPTIONS)["input_ids"])
+    pieces = iter(tokenize(tokenizer, tails, add_special_tokens=False)["input_ids"])
     summary, rows = (tokenizer.cls_token_id, 0), []
     for turns in contexts:
         ages = reversed(range(len(turns)))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import AutoConfig
+from transformers.utils import can_return_tuple
 
 from ...checks import check_flag, check_format, check_integer, check_number
 from ...kernels.linear import fast_linears
@@ -13,6 +14,7 @@ from ...latent.posterior import DiagonalGaussian
 from ...models.optimus.configuration_optimus import OptimusConfig
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.outputs import VAEOutput
+from ...models.vocabularies import check_ids
 from ...saving.parts import DIALOGUE_TYPE
 from .fusion import space_fusion, style_fusion
 
@@ -93,6 +95,7 @@ class OptimusForDialogue(OptimusForVAE):
 
     def encode_context(self, context_input_ids: Tensor, context_ages: Tensor) -> DiagonalGaussian:
         """Where the replies to each context lie. The arguments come from `context_batch`."""
+        check_ids(self.config, "encoder", context_input_ids)
         layers = nn.ModuleList([*self._layers[: -self.config.context_layers], *self.context_layers])
         inputs = {"input_ids": context_input_ids, "attention_mask": (context_ages >= 0).long()}
         if getattr(self.config.encoder, "type_vocab_size", 0) > 1:
@@ -106,6 +109,7 @@ class OptimusForDialogue(OptimusForVAE):
         last_turn = (context_ages == 0)[..., None]  # its tokens have attended to the earlier turns
         return self.posterior_head((encoded.last_hidden_state.float() * last_turn).sum(1) / last_turn.sum(1))
 
+    @can_return_tuple
     def forward(  # type: ignore[override]
         self,
         input_ids: Tensor,
@@ -121,7 +125,7 @@ class OptimusForDialogue(OptimusForVAE):
         if "context_input_ids" in kwargs:
             return self._fuse(input_ids, **kwargs)
         named: Any = {"latents": latents, "logits_to_keep": logits_to_keep, "_decoding": _decoding}
-        return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs)
+        return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs, return_dict=True)
 
     def _fuse(self, input_ids: Tensor, labels: Tensor, _softmax: Any = None, **batch: Tensor) -> VAEOutput:
         """`nll` is that of each response under its context's latent.
@@ -153,6 +157,7 @@ class OptimusForDialogue(OptimusForVAE):
             labels=torch.cat([labels, drawn_labels]),
             latents=torch.cat([contexts, drawn[:, 0]]),
             _softmax=_softmax,
+            return_dict=True,
         )
         nll, drawn_nll = decoded.nll.chunk(2)
         reconstruction = (nll.mean() + len(points) * drawn_nll.mean()) / (1 + len(points))

@@ -12,13 +12,14 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ...checkpoints.loading import _load_processor, checked_options
-from ...checks import check_integer, check_number
+from ...checks import NotFiniteError, check_integer, check_number
 from ...latent.posterior import DiagonalGaussian
-from ...latent.seeding import seeded
-from ...models.base import check_processor_matches
+from ...latent.seeding import child_seed, row_seeds, settled
+from ...models.modes import inference
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.sentences import as_sentences
+from ...models.vocabularies import check_processor_matches
 from ...saving.folders import save_model
 from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
@@ -36,6 +37,7 @@ CANDIDATES = 4
 _MAX_REPLIES = 1000
 _MAX_CANDIDATES = 100
 _MAX_STYLE = 4
+_TAIL = 2000  # characters of a turn, which cover the tokens that are read
 _ATTEMPTS = 4  # at a reply that differs from the others
 _DIRECTION_SENTENCES = 2000  # of each kind, for the style's direction
 
@@ -56,7 +58,7 @@ class Responder:
         if not isinstance(model, OptimusForDialogue):
             raise ValueError(f"A {type(model).__name__} has not learned to reply. Train it with Responder.fit.")
         check_processor_matches(model, processor)
-        self.model, self.processor, self.batch_size = model.eval(), processor, batch_size
+        self.model, self.processor, self.batch_size = model, processor, batch_size
 
     @classmethod
     def fit(
@@ -146,14 +148,13 @@ class Responder:
             candidates: this many times `n` are written, and those whose own latents lie nearest the context's are
                 kept. More fit the context better, and take longer. 1 is the paper's plain sampling.
             max_new_tokens: where a reply is cut. The default is 64, or the longest training response if that is more.
-            seed: makes the result repeatable.
+            seed: makes the result repeatable. In `respond_all`, a context's replies depend on it and on their place.
         """
         contexts = [as_turns(context)]
         return self.respond_all(
             contexts, n, style=style, top_p=top_p, candidates=candidates, max_new_tokens=max_new_tokens, seed=seed
         )[0]
 
-    @torch.no_grad()
     def respond_all(
         self,
         contexts: Iterable[Context],
@@ -177,27 +178,43 @@ class Responder:
             raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
         size, replies = self.batch_size, []
         write = partial(self._write, top_p=top_p, length=max_new_tokens)
-        with seeded(seed), tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar:
+        seeds = row_seeds(settled(seed), len(histories))
+        self.processor._warn_of_unknown_words([turn[-_TAIL:] for turns in histories for turn in turns], "the contexts")
+        with (
+            inference(self.model),
+            tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar,
+        ):
             for start in range(0, len(histories), size):
                 batch = context_batch(self.processor, histories[start : start + size], self.model.config.context_tokens)
                 posterior = self.model.encode_context(
                     **{name: ids.to(self.model.device) for name, ids in batch.items()}
                 )
+                if not posterior.mean.isfinite().all():
+                    raise NotFiniteError("latents")
                 moved = DiagonalGaussian(posterior.mean + style * self.model.style_direction, posterior.logvar)
-                replies += self._different(moved, n, candidates, write)
+                replies += self._different(moved, seeds[start : start + size], n, candidates, write)
                 bar.update(len(posterior.mean))
         return replies
 
     def _different(
-        self, posterior: DiagonalGaussian, n: int, candidates: int, write: Callable[[Tensor], list[str]]
+        self, posterior: DiagonalGaussian, seeds: list[int], n: int, candidates: int, write: Callable[..., list[str]]
     ) -> list[list[str]]:
         found: list[list[str]] = [[] for _ in posterior.mean]
         for attempt in range(1, _ATTEMPTS + 1):
-            rows = [row for row, replies in enumerate(found) for _ in range((n - len(replies)) * candidates)]
-            if not rows:
+            draws = [(row, draw) for row, kept in enumerate(found) for draw in range((n - len(kept)) * candidates)]
+            if not draws:
                 break
-            latents = DiagonalGaussian(posterior.mean[rows], posterior.logvar[rows]).sample()
-            texts = [text for some in latents.split(self.batch_size) for text in write(some)]
+            rows, texts = [row for row, _ in draws], []
+            for start in range(0, len(draws), self.batch_size):
+                some = draws[start : start + self.batch_size]
+                generators = [
+                    torch.Generator().manual_seed(child_seed(seeds[row], attempt, draw)) for row, draw in some
+                ]
+                latents = [
+                    DiagonalGaussian(posterior.mean[row], posterior.logvar[row]).sample(generator)
+                    for (row, _), generator in zip(some, generators, strict=True)
+                ]
+                texts += write(torch.stack(latents), generators)
             for place in self._nearest_first(texts, posterior.mean[rows]) if candidates > 1 else range(len(rows)):
                 text, kept = texts[place], found[rows[place]]
                 if len(kept) < n and (attempt == _ATTEMPTS or (text and text not in kept)):
@@ -212,14 +229,14 @@ class Responder:
         distances[places] = (space.encode([texts[place] for place in places]) - targets[places].cpu()).norm(dim=1)
         return distances.argsort(stable=True).tolist()
 
-    def _write(self, latents: Tensor, top_p: float, length: int | None) -> list[str]:
+    def _write(self, latents: Tensor, generators: list[torch.Generator], top_p: float, length: int | None) -> list[str]:
         end = self.processor.tokenizer.eos_token_id
         ids = self.model.generate(
             latents=latents,
             **({} if length is None else {"max_new_tokens": length}),
             do_sample=False,
             min_new_tokens=1,
-            logits_processor=[NucleusSampler(top_p, end)],
+            logits_processor=[NucleusSampler(top_p, end, generators)],
             _decoding=Decoding(end),  # the sampler reads no finished row, so the decoder can drop them
         )
         return self.processor.batch_decode(ids, skip_special_tokens=True)

@@ -93,4 +93,5 @@ def train(
     # Given no collator, the trainer checks the responses, batches them by length and counts their tokens.
     trainer = VAETrainer(model, args, train_dataset=rows, processing_class=processor)
     trainer.data_collator = DialogueCollator(processor, model.config.context_tokens, styled)
+    trainer._other_data = (*contexts, *styled)
     trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
