@@ -1,3 +1,5 @@
+import math
+
 import pytest
 from datasets import Dataset
 from tiny import CORPUS, SENTENCES, assert_same_weights
@@ -78,8 +80,11 @@ def test_a_best_metric_that_overflows_ranks_last(build, make_trainer):
     assert trainer.evaluate()["eval_perplexity_per_word"] == float("inf")
 
 
-@pytest.mark.parametrize(("beta", "warns"), [(0.05, True), (1.0, False)])
-def test_choosing_by_the_elbo_at_a_small_beta_gets_a_warning(build, make_trainer, caplog, beta, warns):
-    settings = {"load_best_model_at_end": True, "beta_max": beta, **EVERY_STEP}
-    make_trainer(*build(), trainer={"eval_dataset": SENTENCES[:4]}, **settings).train()
-    assert ("chosen by eval_loss" in caplog.text) is warns
+@pytest.mark.parametrize(
+    ("beta", "given", "used"), [(0.05, None, "reconstruction"), (0.05, "loss", "loss"), (1.0, None, "loss")]
+)
+def test_at_a_small_beta_the_default_choice_is_by_reconstruction(build, make_trainer, beta, given, used):
+    settings = {"load_best_model_at_end": True, "beta_max": beta, "metric_for_best_model": given, **EVERY_STEP}
+    trainer = make_trainer(*build(decode_length=2), trainer={"eval_dataset": SENTENCES[:4]}, **settings)
+    trainer.train()
+    assert trainer.state.best_metric == min(entry.get(f"eval_{used}", math.inf) for entry in trainer.state.log_history)
