@@ -35,6 +35,9 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
                 backbone.get_input_embeddings().requires_grad_(False)
         yield
     finally:
+        if args.gradient_checkpointing and model.supports_gradient_checkpointing:
+            model.gradient_checkpointing_disable()
+            model.disable_input_require_grads()  # its hook would stop the model from being pickled
         for backbone in adapted:
             merge_lora(backbone)
         for parameter, requires_grad in before:

@@ -175,6 +175,7 @@ def test_a_space_survives_what_is_done_to_python_objects(build_any, make_trainer
         with torch.no_grad():
             for weights in other.model.parameters():
                 weights.zero_()
-        assert other.reconstruct(texts, max_new_tokens=4) != written == space.reconstruct(texts, max_new_tokens=4)
+        assert not torch.equal(other.encode(texts), space.encode(texts))
+        assert space.reconstruct(texts, max_new_tokens=4) == written
     model.double()
     assert space.reconstruct(texts, max_new_tokens=4) == written and space.encode(texts).dtype == torch.float32

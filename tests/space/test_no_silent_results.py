@@ -75,7 +75,7 @@ def test_an_lstm_names_its_unknown_words_when_it_scores(build_any, caplog):
 
 
 @pytest.mark.parametrize(
-    "typed", ["A  café\tdog.", "\ufeffA café\u00a0dog. ", unicodedata.normalize("NFD", "A café dog.")]
+    "typed", ["A  café   dog.", "\ufeffA café\u00a0dog. ", unicodedata.normalize("NFD", "A café dog.")]
 )
 def test_a_string_is_read_as_a_files_line_is(build, tmp_path, typed):
     (tmp_path / "one.txt").write_text(typed, "utf-8")

@@ -68,6 +68,8 @@ class LstmProcessor(TextVAEProcessor):
                 lost.update(text[a:b].strip() for token, (a, b) in zip(ids, spans, strict=True) if token == unknown)
                 total += len(ids)
         del lost["<unk>"]  # where the text itself says so, nothing was lost
+        if lost[""]:
+            raise ValueError("In a word vocabulary, an added token starts with its space: add_tokens([' <NAME>']).")
         if count := lost.total():
             logger.warning(
                 f"{count / total:.2%} of the tokens of {name} ({count:,}) are outside the vocabulary, and count as the "
