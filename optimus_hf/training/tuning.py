@@ -36,7 +36,8 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
         yield
     finally:
         if args.gradient_checkpointing and model.supports_gradient_checkpointing:
-            model.gradient_checkpointing_disable()
+            # Its name differs across the supported transformers releases.
+            getattr(model, "activation_checkpointing_disable", model.gradient_checkpointing_disable)()
             model.disable_input_require_grads()  # its hook would stop the model from being pickled
         for backbone in adapted:
             merge_lora(backbone)

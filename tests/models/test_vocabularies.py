@@ -9,6 +9,7 @@ import pytest
 import torch
 from mock_hub import MockHub
 from tiny import CORPUS
+from tokenizers import AddedToken
 from transformers import BertTokenizer
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
@@ -107,14 +108,22 @@ def test_added_tokens_need_a_resize_and_then_train_and_reload(build_any, make_tr
         with pytest.raises(ValueError, match=r"model\.encoder\.resize_token_embeddings"):
             model.resize_token_embeddings(len(processor.encoder_tokenizer))
         model.encoder.resize_token_embeddings(len(processor.encoder_tokenizer))
-    processor.tokenizer.add_tokens(["<NEW>" if is_optimus else " <NEW>"])
+    processor.tokenizer.add_tokens(["<NEW>" if is_optimus else AddedToken(" <NEW>", normalized=False)])
     for call in (lambda: space.encode(text), lambda: model(**processor(text, return_tensors="pt"))):
         with pytest.raises(ValueError, match=r"model\.resize_token_embeddings"):
             call()
     assert model.resize_token_embeddings(len(processor.tokenizer)).num_embeddings == len(processor.tokenizer)
     assert torch.equal(before, space.encode(CORPUS[:3]))
 
-    make_trainer(model, processor, [text] * 8, max_steps=40, warmup_steps=2, learning_rate=0.03 if is_optimus else 0.1, beta_max=0.0).train()
+    make_trainer(
+        model,
+        processor,
+        [text] * 8,
+        max_steps=40,
+        warmup_steps=2,
+        learning_rate=0.03 if is_optimus else 0.1,
+        beta_max=0.0,
+    ).train()
     space.save_pretrained(tmp_path / "after", delta=is_optimus)
     assert LatentSpace.from_pretrained(tmp_path / "after").reconstruct(text) == [text]
     with pytest.raises(ValueError, match="tokenizer is not the one"):

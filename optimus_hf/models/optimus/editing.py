@@ -1,11 +1,11 @@
 """Where the editor joins the model's forward pass: in writing, in scoring and in training."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from ...latent.wording import EMPTY, Wording
 from ..modes import inference
@@ -30,9 +30,12 @@ class Editing:
 
     def predict(self, model: Any, wording: Wording, written: Tensor, inputs: dict[str, Any]) -> Any:
         """The decoder's output for `inputs`, with the editor's logits."""
-        output = model.decoder(**inputs | {"output_hidden_states": True, "return_dict": True})
-        output.logits = self._logits(model, wording, written, output.hidden_states[-1], output.logits)
-        return output if inputs.get("output_hidden_states") else replace(output, hidden_states=None)
+        kept = inputs.pop("logits_to_keep")
+        # Asking the whole decoder for its hidden states would leave hooks on it that cannot be pickled.
+        output = dict(model.decoder.base_model(**inputs | {"return_dict": True}))
+        hidden = output.pop("last_hidden_state")
+        logits = model.get_output_embeddings()(hidden[:, -kept:])
+        return CausalLMOutputWithPast(logits=self._logits(model, wording, written, hidden, logits), **output)
 
     def _logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
         """`logits` `[batch, kept, vocabulary]`, those of the last places of `written`, as the editor has them."""

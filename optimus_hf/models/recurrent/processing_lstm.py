@@ -69,7 +69,7 @@ class LstmProcessor(TextVAEProcessor):
                 total += len(ids)
         del lost["<unk>"]  # where the text itself says so, nothing was lost
         if lost[""]:
-            raise ValueError("In a word vocabulary, an added token starts with its space: add_tokens([' <NAME>']).")
+            raise ValueError("Add a word with its space: add_tokens([AddedToken(' <NAME>', normalized=False)]).")
         if count := lost.total():
             logger.warning(
                 f"{count / total:.2%} of the tokens of {name} ({count:,}) are outside the vocabulary, and count as the "
