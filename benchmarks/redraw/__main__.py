@@ -13,12 +13,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import models, paths, recurrent, speed, studies, tasks
+from . import models, paths, recurrent, speed, studies, tasks, wording
 from .markdown import plain
 
 ROOT = Path(__file__).parents[2]
 RESULTS, DOCS = ROOT / "benchmarks/results", ROOT / "docs"
-_DRAWINGS = models.DRAWINGS | speed.DRAWINGS | tasks.DRAWINGS | recurrent.DRAWINGS | paths.DRAWINGS
+_DRAWINGS = models.DRAWINGS | speed.DRAWINGS | tasks.DRAWINGS | recurrent.DRAWINGS | paths.DRAWINGS | wording.DRAWINGS
 _PLACE = re.compile(r"(?<=<!-- table: )(\S+) -->\n.*?(?=<!-- /table -->)", re.DOTALL)
 
 
