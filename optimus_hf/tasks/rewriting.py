@@ -42,7 +42,7 @@ def rewrite(
         batch = space.processor([sources[row] for row in rows], return_tensors="pt").to(space.model.device)
         return FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
 
-    options = generate_kwargs | {"_steering": follow}
+    options: dict[str, Any] = generate_kwargs | {"_steering": follow}
     if not options.keys() & {"max_new_tokens", "max_length", "generation_config"}:
         longest = max(space.processor.count_tokens(sources))
         options["max_new_tokens"] = min(longest + _EXTRA_TOKENS, space.model.max_decoder_tokens)
