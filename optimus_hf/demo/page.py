@@ -64,7 +64,7 @@ def _reconstruct(actions: Actions) -> None:
     button = gr.Button("Encode, then decode", variant="primary")
     written, changes = _result("Reconstruction"), _result("Changed words, in brackets")
     decoded = _connect([button.click, sentence.submit], actions.reconstruct, [sentence, refine], written)
-    _connect([decoded.success], actions.changes, [sentence, written], changes)
+    decoded.success(_guarded(actions.changes), [sentence, written], changes, api_name="changes", concurrency_limit=None)
 
 
 def _analogy(actions: Actions) -> None:
@@ -104,7 +104,7 @@ def _result(label: str, lines: int = 1) -> gr.Textbox:
     return gr.Textbox(label=label, lines=lines, max_lines=MAX_STEPS + 4, interactive=False)
 
 
-def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], output: Any, **options: Any) -> Any:
+def _guarded(action: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(action)
     def answer(*values: Any) -> Any:
         try:
@@ -112,5 +112,9 @@ def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], o
         except ValueError as error:  # Gradio shows the message as HTML, and it may quote what was typed
             raise gr.Error(html.escape(str(error)), print_exception=False) from None
 
+    return answer
+
+
+def _connect(events: list[Any], action: Callable[..., Any], inputs: list[Any], output: Any, **options: Any) -> Any:
     # With no limit here, a refusal does not wait in line behind the requests that are using the model.
-    return gr.on(events, answer, inputs, output, api_name=action.__name__, concurrency_limit=None, **options)
+    return gr.on(events, _guarded(action), inputs, output, api_name=action.__name__, concurrency_limit=None, **options)

@@ -88,6 +88,10 @@ def check_resumable(
             f"{checkpoint} cannot be resumed: {name} is missing or damaged. Pass an earlier checkpoint-N, or "
             "start a new run from its weights."
         )
+    has_settings = is_whole(checkpoint / ARGUMENTS_NAME)  # the stock Trainer writes none
+    saved = json.loads((checkpoint / ARGUMENTS_NAME).read_bytes()) if has_settings else {}
+    if saved and data is not None:  # first, since other data gives a recurrent model another design too
+        data.check(checkpoint, saved, args)
     saved_config = type(model.config).from_pretrained(checkpoint)
     design = {field.name for field in fields(model.config)} - {field.name for field in fields(PreTrainedConfig)}
     for name in sorted(design - _NOT_DESIGN):
@@ -98,14 +102,9 @@ def check_resumable(
             )
     if processor is not None:
         check_tokenizers(saved_config, tokenizers_of(processor))
-    if not is_whole(checkpoint / ARGUMENTS_NAME):  # written by the stock Trainer
-        return
-    saved = json.loads((checkpoint / ARGUMENTS_NAME).read_bytes())
     for name in (*_MUST_MATCH, *_SHOULD_MATCH):
         if name in saved and saved[name] != getattr(args, name):
             change = f"{checkpoint} was trained with {name}={saved[name]!r}, and this run has {getattr(args, name)!r}."
             if name in _MUST_MATCH:
                 raise ValueError(f"{change} Resume with the settings in its {ARGUMENTS_NAME}.")
             logger.warning(f"{change} The result will differ from an unbroken run's.")
-    if data is not None:
-        data.check(checkpoint, saved, args)

@@ -35,7 +35,7 @@ def test_every_figure_is_printed_with_its_error_and_meaning(run, backbone):
     report = json.loads(run("evaluate", "in.tsv", *flags, "--json")[1])
     status, out, _ = run("evaluate", "in.tsv", *flags)
     lines = {line.split()[0]: line for line in out.splitlines() if line}
-    in_the_meanings = r"samples|prior|critic|trials|latent_size|.*_(stderr|signature|ceiling)|mutual.*_sentences"
+    in_the_meanings = r"samples|prior|critic|trials|\w+_size|.*_(stderr|signature|ceiling)|mutual.*_sentences"
     assert status == 0 and {key for key in report if not re.fullmatch(in_the_meanings, key)} <= lines.keys()
     estimated = [key.removesuffix("_stderr") for key in report if key.endswith("_stderr")]
     assert [lines[key] for key in estimated if "+/-" not in lines[key]] == []

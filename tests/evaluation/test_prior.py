@@ -24,8 +24,9 @@ def test_training_saves_a_prior_that_sample_uses(trained, space):
     assert load_file(trained / "model.safetensors")["prior.scale_tril"].shape == (10, 32, 32)
     fitted, standard = (space.sample(200, seed=0, prior=prior) for prior in ("fitted", "standard"))
     assert space.sample(200, seed=0) == fitted != standard
-    with seeded(0):
-        assert standard == space.decode(torch.randn(200, 32))
+    latents = space._draw(0, 5000, "standard")
+    assert standard == space.decode(latents[:200])
+    torch.testing.assert_close(latents.T @ latents / 5000, torch.eye(32), atol=0.08, rtol=0)
 
 
 @pytest.mark.parametrize("count", [1, 3, len(SENTENCES)])

@@ -11,6 +11,7 @@ from transformers import AutoModel
 
 from optimus_hf import LatentSpace, OptimusConfig, OptimusForVAE, OptimusProcessor
 from optimus_hf.models import differences
+from optimus_hf.models.configuration import FORMAT_VERSION
 
 LORA = {"encoder_tuning": "lora", "decoder_tuning": "lora", "lora_rank": 2, "learning_rate": 1e-2}
 
@@ -182,7 +183,7 @@ def test_a_model_in_format_1_has_a_delta(trained, space, tmp_path):
     old = {key: value for key, value in config.items() if key not in ("backbones", "delta", "training_run")}
     (folder / "config.json").write_text(json.dumps({**old, "format_version": 1}))
     OptimusForVAE.from_pretrained(folder).save_pretrained(tmp_path / "delta", delta=True)
-    assert json.loads((tmp_path / "delta/config.json").read_text())["format_version"] == 3
+    assert json.loads((tmp_path / "delta/config.json").read_text())["format_version"] == FORMAT_VERSION
     assert_same_weights(OptimusForVAE.from_pretrained(tmp_path / "delta"), space.model, atol=1e-6)
 
 

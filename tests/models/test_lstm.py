@@ -131,11 +131,11 @@ def test_another_vocabulary_of_the_same_size_is_refused(make_trainer, tmp_path):
     corpora = ["a a a b", "b a c d"], ["d d d c", "c d b a"]
     first, second = map(LstmProcessor.from_corpus, corpora)
     model = LstmVAE.from_processor(first, hidden_size=4)
-    with pytest.raises(ValueError, match="keeps the vocabulary"):
+    with pytest.raises(ValueError, match="not the one that this model was built with"):
         LatentSpace(model, second)
     make_trainer(model, first, corpora[0], save_strategy="steps", save_steps=2).train()
     with pytest.raises(ValueError, match="vocabulary_hash"):
-        make_trainer(LstmVAE.from_processor(second, hidden_size=4), second, corpora[1]).train(
+        make_trainer(LstmVAE.from_processor(second, hidden_size=4), second, corpora[0]).train(
             resume_from_checkpoint=str(tmp_path / "run/checkpoint-2")
         )
 

@@ -12,6 +12,7 @@ from tiny import SENTENCES, assert_same_weights
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoProcessor
 
 from optimus_hf import LatentSpace, OptimusConfig, OptimusForVAE, OptimusProcessor
+from optimus_hf.models.configuration import FORMAT_VERSION
 
 DESIGNS = [
     {"add_boundary_tokens": True},
@@ -60,7 +61,7 @@ def test_the_auto_classes_open_a_folder(trained):
 
 def test_the_config_records_how_it_was_trained(trained):
     config = json.loads((trained / "config.json").read_text())
-    assert (config["beta"], config["latent_size"], config["format_version"]) == (0.05, 32, 3)
+    assert (config["beta"], config["latent_size"], config["format_version"]) == (0.05, 32, FORMAT_VERSION)
 
 
 @pytest.mark.parametrize("loader", [OptimusForVAE, AutoModel])

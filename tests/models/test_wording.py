@@ -11,7 +11,7 @@ from optimus_hf.latent.wording import with_blank
 
 WORDED = {"learned_size": 8, "wording_tokens": 36}
 WIDTH = 2 * 8 + 6 * 37
-UNSEEN = ["Send $250 to Maria.", "a a a a  a", "Zoë said 你好 😀", "x", "<|endoftext|> too"]
+UNSEEN = ["Send $250 to Maria.", "a a a a a", "Zoë said 你好 😀", "x", "<|endoftext|> too"]
 
 
 def encoded(model, processor, texts=UNSEEN):

@@ -141,6 +141,7 @@ def test_of_two_equal_steps_the_one_that_reads_better_is_taken(sound):
         encode=lambda texts: torch.zeros(len(texts), 2),
         faults=lambda texts: torch.tensor([float(text != sound) for text in texts]),
         quiet=True,
+        generator=torch.Generator().manual_seed(0),
     )
     assert search.between(["a b c d", "w x y z"], torch.eye(2), 3) == ["a b c d", sound, "w x y z"]
 

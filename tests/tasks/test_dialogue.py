@@ -64,8 +64,8 @@ def test_fusion_survives_equal_latents_and_gains_nothing_from_huge_ones(fusion):
 def test_the_sampler_draws_as_transformers_top_p(top_p):
     logits = torch.tensor([[0.04, 0.3, 0.0, 0.4, 0.11, 0.15]]).log()
     expected = TopPLogitsWarper(top_p)(None, logits).softmax(1)[0]
-    torch.manual_seed(0)
-    shares = draw_from_nucleus(logits.softmax(1).expand(20_000, -1), top_p).bincount(minlength=6) / 20_000
+    generators = [torch.Generator().manual_seed(0)] * 20_000
+    shares = draw_from_nucleus(logits.softmax(1).expand(20_000, -1), top_p, generators).bincount(minlength=6) / 20_000
     torch.testing.assert_close(shares, expected, atol=0.012, rtol=0)
     assert (shares == 0).tolist() == (expected == 0).tolist()
 

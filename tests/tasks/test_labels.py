@@ -129,7 +129,11 @@ def test_transfer_keeps_wording_that_the_latent_has_lost(model, monkeypatch):
         return mean(new.split()[:3] == old.split()[:3] for new, old in zip(written, ELSEWHERE, strict=True))
 
     encode, other = model.space.encode, model.space.encode(ELSEWHERE[::-1])
-    monkeypatch.setattr(model.space, "encode", lambda texts, refine: (encode(texts) + other) / 2)
+
+    def blurred(texts, **_):
+        return (encode(texts) + other) / 2 if texts == ELSEWHERE else encode(texts)
+
+    monkeypatch.setattr(model.space, "encode", blurred)
     with_bonus = kept()
     monkeypatch.setattr("optimus_hf.tasks.label_conditional._BONUS", 0.0)
     assert with_bonus > kept() + 0.1
@@ -153,8 +157,8 @@ def test_transfer_takes_decoding_options_and_keeps_its_order_across_batches(mode
 
 def test_fit_caps_what_it_encodes_and_leaves_the_model_alone(space, monkeypatch, caplog):
     before, state = {name: each.clone() for name, each in space.model.state_dict().items()}, torch.get_rng_state()
-    encoded, encode = [], space.encode
-    monkeypatch.setattr(space, "encode", lambda texts: encoded.extend(texts) or encode(texts))
+    encoded, encode = [], space.posterior
+    monkeypatch.setattr(space, "posterior", lambda texts: encoded.extend(texts) or encode(texts))
     with caplog.at_level("INFO", "optimus_hf"):
         fitted = LabelConditional.fit(TEXTS, LABELS, space, max_sentences=30)
     assert [share(encoded, place) * len(encoded) for place in PLACES] == [10, 10, 10]

@@ -69,7 +69,7 @@ def test_the_best_checkpoint_is_loaded_with_its_adapters(build, make_trainer, tm
         ({}, {"decoder_tuning": "lora", "lora_rank": 2}, "lora_rank=16"),
         ({}, {"decoder_tuning": "lora", "lora_alpha": 2.0}, "lora_alpha=32"),
         ({}, {"decoder_tuning": "lora", "learning_rate": 0.5}, "learning_rate=0.001"),
-        ({"decoder": "llama"}, {"decoder_tuning": "lora"}, "other backbones"),
+        ({"decoder": "llama"}, {"decoder_tuning": "lora"}, "tokenizer is not the one"),
         ({"injection": "memory"}, {"decoder_tuning": "lora"}, "another design"),
         ({"latent_size": 4}, {"decoder_tuning": "lora"}, "another design"),
         ({"mean_norm": "layer"}, {"decoder_tuning": "lora"}, "another design"),

@@ -19,7 +19,7 @@ class Neighbours:
         self.weight, self._version = weight.detach(), _version_of(weight)
         self._centre = self.weight.mean(0, dtype=torch.float32)
         pieces = self.weight.split(_TOKENS_AT_ONCE)
-        self._norms = torch.cat([(piece - self._centre).norm(dim=1) for piece in pieces]).clamp_min(1e-12)
+        self._norms = torch.cat([(piece.float() - self._centre).norm(dim=1) for piece in pieces]).clamp_min(1e-12)
         with torch.inference_mode(False):  # the table outlives the call, and is written to later
             self._table = torch.full((len(weight), NEIGHBOURS), -1, device=weight.device)
 
@@ -28,7 +28,7 @@ class Neighbours:
 
     def vectors(self, tokens: Tensor) -> Tensor:
         """Of unit length, in float32."""
-        return (self.weight[tokens] - self._centre) / self._norms[tokens, None]
+        return (self.weight[tokens].float() - self._centre) / self._norms[tokens, None]
 
     @torch.no_grad()
     def nearest_to(self, vectors: Tensor, count: int) -> Tensor:

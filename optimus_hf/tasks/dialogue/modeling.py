@@ -125,7 +125,7 @@ class OptimusForDialogue(OptimusForVAE):
         if "context_input_ids" in kwargs:
             return self._fuse(input_ids, **kwargs)
         named: Any = {"latents": latents, "logits_to_keep": logits_to_keep, "_decoding": _decoding}
-        return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs, return_dict=True)
+        return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs | {"return_dict": True})
 
     def _fuse(self, input_ids: Tensor, labels: Tensor, _softmax: Any = None, **batch: Tensor) -> VAEOutput:
         """`nll` is that of each response under its context's latent.
