@@ -177,7 +177,7 @@ def test_replies_differ_and_repeat_with_a_seed(responder):
 
 def test_the_replies_kept_are_the_different_candidates_nearest_the_context(responder, monkeypatch):
     written = ["", "dog " * 600, *RESPONSES, *RESPONSES]
-    monkeypatch.setattr(responder, "_write", lambda latents, **_: written[: len(latents)])
+    monkeypatch.setattr(responder, "_write", lambda latents, *_, **__: written[: len(latents)])
     latents = LatentSpace(responder.model, responder.processor).encode(RESPONSES)
     context = responder.model.encode_context(**context_batch(responder.processor, [[CONTEXTS[0]]], 128)).mean
     for style in (0, 4):
