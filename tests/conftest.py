@@ -1,3 +1,4 @@
+import gc
 import os
 from functools import cache
 from itertools import chain
@@ -24,13 +25,28 @@ from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.fixture(autouse=True)
-def one_thread(request):
-    """Tiny models run quicker on one thread."""
+@pytest.fixture(scope="session", autouse=True)
+def one_thread():
+    """Tiny models run quicker on one thread, and far quicker when the tests run side by side."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(threads if request.node.get_closest_marker("slow") else 1)
+    torch.set_num_threads(1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMP_NUM_THREADS", "1")  # for the processes that tests start
+        yield threads
+
+
+@pytest.fixture(autouse=True)
+def threads_for_slow_tests(request, one_thread):
+    runs_alone = "PYTEST_XDIST_WORKER" not in os.environ
+    torch.set_num_threads(one_thread if runs_alone and request.node.get_closest_marker("slow") else 1)
     yield
-    torch.set_num_threads(threads)
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Every training run collects garbage, and would walk all the imported libraries each time."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

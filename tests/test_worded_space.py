@@ -102,7 +102,7 @@ def test_with_a_blank_wording_it_is_the_plain_vae(worded, plain):
 def test_a_mixture_of_wordings_gets_a_notice(worded, caplog):
     z = worded.encode(UNSEEN)
     worded.interpolate(*UNSEEN, method="spherical")
-    worded.decode(torch.stack([z[0], worded._without_wording(z[1])]))
+    worded.decode(torch.stack([z[0], worded._run.blank(z[1])]))
     assert "no one sentence" not in caplog.text
     worded.decode(torch.stack([z[0], z.mean(0)]))
     assert "1 of 2 vectors hold no one sentence's wording" in caplog.text

@@ -19,8 +19,8 @@ import torch
 import transformers
 
 from optimus_hf import OptimusProcessor, get_recipe
+from optimus_hf.cpu.switch import has_native_bf16
 from optimus_hf.data.loading import read_rows
-from optimus_hf.kernels.precision import has_native_bf16
 
 from ..redraw.speed import DRAWINGS, TITLES
 from .arithmetic import matmul_peak

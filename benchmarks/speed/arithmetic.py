@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from optimus_hf.kernels.linear import onednn_computes, onednn_linear
+from optimus_hf.cpu.linear import onednn_computes, onednn_linear
 
 _SIZES = (512, 1024, 2048, 4096, 8192)
 _LONG_ENOUGH = 0.1  # seconds for one product

@@ -16,7 +16,7 @@ from importlib.metadata import version
 
 from transformers.utils.logging import set_tqdm_hook
 
-from ..kernels.heap import small_kernel_caches
+from ..cpu.heap import small_kernel_caches
 
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
@@ -41,28 +41,28 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 for success, 1 for a run that failed, and 2 for bad input."""
     atexit.register(gc.freeze)  # or Python spends its last second collecting torch's and transformers' modules
-    args = _parse(list(sys.argv[1:] if argv is None else argv))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter should not lose the result
+        sys.stdout.reconfigure(errors="backslashreplace")
+    name, args = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         # Trainer prints its logs, and only results belong on standard output.
-        with redirect_stdout(sys.stderr), _messages(), small_kernel_caches():
-            result = args.run(args)
+        with redirect_stdout(sys.stderr), _messages(verbose=name == "preview"), small_kernel_caches():
+            result = import_module(f".{name}", __name__).run(args)
     except (ValueError, OSError, ImportError, FloatingPointError) as error:
-        print(f"optimus-hf {args.command}: error: {error}", file=sys.stderr)
+        print(f"optimus-hf {name}: error: {error}", file=sys.stderr)
         return 1 if isinstance(error, FloatingPointError) else 2
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and not re.search("out of memory|allocate memory", str(error)):
             raise
         remedy = "Lower the batch size, or choose a smaller model."
-        print(f"optimus-hf {args.command}: error: Out of memory. {remedy}", file=sys.stderr)
+        print(f"optimus-hf {name}: error: Out of memory. {remedy}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"optimus-hf {args.command}: interrupted.", file=sys.stderr)
+        print(f"optimus-hf {name}: interrupted.", file=sys.stderr)
         return 130
     if result is None:  # under torchrun, only the first process reports
         return 0
     try:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter should not lose the result
-            sys.stdout.reconfigure(errors="backslashreplace")
         lines = result.on_terminal if result.on_terminal is not None and sys.stdout.isatty() else result.lines
         for line in [json.dumps(result.value, allow_nan=False)] if args.json else lines:
             print(line)
@@ -72,7 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
     parser = argparse.ArgumentParser(prog="optimus-hf", description="Sentences as points in a smooth space.")
     parser.add_argument("--version", action="version", version=version("optimus-hf"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -80,16 +80,15 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         # An abbreviation that works today would break as soon as a new flag shared it.
         command = commands.add_parser(name, help=description, description=description, allow_abbrev=False)
         if argv[:1] == [name]:  # only this command's imports are paid for
-            module = import_module(f".{name}", __name__)
             command.add_argument("--json", action="store_true", help="print the result as JSON")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run, command=name)
-            return command.parse_intermixed_args(argv[1:])
-    return parser.parse_args(argv)
+            import_module(f".{name}", __name__).add_arguments(command)
+            return name, command.parse_intermixed_args(argv[1:])
+    parser.parse_args(argv)  # it prints the help or the version, or says what is wrong, and exits
+    parser.error("the command comes first")
 
 
 @contextmanager
-def _messages() -> Iterator[None]:
+def _messages(verbose: bool) -> Iterator[None]:
     """Show this package's notices on standard error, without transformers' bars for reading and writing weights."""
     logger, handler = logging.getLogger("optimus_hf"), logging.StreamHandler(sys.stderr)
     level, said = logger.level, set()
@@ -103,7 +102,7 @@ def _messages() -> Iterator[None]:
 
     handler.addFilter(is_news)
     logger.addHandler(handler)
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.DEBUG if verbose else logging.INFO)  # the reader logs its choice of columns at DEBUG
     hook = set_tqdm_hook(lambda make_bar, args, kwargs: make_bar(*args, **{**kwargs, "disable": True}))
     try:
         yield

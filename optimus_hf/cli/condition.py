@@ -2,55 +2,40 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from ..checks import check_integer, check_seed
 from ..data.rows import printable
 from ..models.base import check_storage
+from ..saving.destinations import check_model_folder
 from ..saving.folders import save_model
 from ..saving.sources import locate
 from ..space import LatentSpace
 from ..tasks.label_conditional import DEFAULT_METHOD, MAX_SENTENCES, MIN_PER_LABEL, LabelConditional, count_labels
 from ..tasks.label_generators import GENERATORS
-from .checkpoints import overwriting
-from .destinations import check_model_folder
-from .options import MODEL_HELP, SOURCE_HELP, add_file_options, read_file
-from .result import Result
+from ..training.checkpoints import overwriting
+from . import flags
+from .output import Result
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=f"sentences with labels: {SOURCE_HELP}")
+    parser.add_argument("file", metavar="FILE", help=f"sentences with labels: {flags.SOURCE_HELP}")
     parser.add_argument("--output-dir", required=True, help="the folder to save the model and its labels in")
-    parser.add_argument("--overwrite", action="store_true", help="replace a model in that folder")
-    parser.add_argument(
-        "--method",
-        choices=GENERATORS,
-        default=DEFAULT_METHOD,
-        help=f"a prior fitted to each label, or a conditional GAN (default: {DEFAULT_METHOD})",
-    )
-    parser.add_argument(
-        "--max-sentences", type=int, default=MAX_SENTENCES, help=f"how many to learn from (default: {MAX_SENTENCES:,})"
-    )
+    methods = "a prior fitted to each label, or a conditional GAN (default: %(default)s)"
+    parser.add_argument("--method", choices=GENERATORS, default=DEFAULT_METHOD, help=methods)
+    parser.add_argument("--max-sentences", type=int, default=MAX_SENTENCES, help="to learn from (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    add_file_options(parser)
-    group = parser.add_argument_group("model")  # no --dtype, which would round the weights that are saved
-    group.add_argument("--model", help=MODEL_HELP)
-    group.add_argument("--device", help="such as cpu or cuda:1 (default: the accelerator, if there is one)")
-    group.add_argument("--batch-size", type=int, default=64, help="default: 64")
-    group.add_argument("--delta", action="store_true", help="save only what differs from the pretrained backbones")
-    group.add_argument("--quantize", action="store_true", help="store the delta in 8 bits, at a quarter of the size")
+    flags.add_files(parser)
+    flags.add_model(parser, dtype=False)  # it would round the weights that are saved
+    flags.add_storage(parser)
 
 
 def run(args: Namespace) -> Result:
     check_storage(args.delta, args.quantize)
     check_seed(args.seed)
-    if not args.output_dir:
-        raise ValueError("--output-dir is empty. Name a folder to save the model in.")
-    folder = Path(args.output_dir).expanduser()
-    check_model_folder(folder, args.overwrite)
-    rows = read_file(args.file, args)
+    folder = check_model_folder(args.output_dir, args.overwrite)
+    rows = flags.reader(args).rows(args.file)
     texts = [row.text for row in rows if row.label is not None]
     labels = [row.label for row in rows if row.label is not None]
     if not labels:

@@ -2,14 +2,12 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
+from ..exporting import convert_checkpoint
 from ..models.optimus.configuration_optimus import INJECTIONS
-from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER, convert_original
-from ..saving.folders import save_model
-from .checkpoints import overwriting
-from .destinations import check_model_folder
-from .result import Result
+from ..models.optimus.convert_original import DECODER_TOKENIZER, ENCODER_TOKENIZER
+from . import flags
+from .output import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,11 +20,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Result:
-    source, destination = Path(args.source).expanduser(), Path(args.destination).expanduser()
-    if any(destination.glob("pytorch_model.bin")) or destination.resolve() == source.resolve():
-        raise ValueError(f"{destination} is part of an original checkpoint. Choose a new folder for DST.")
-    check_model_folder(destination, args.overwrite)
-    model, processor = convert_original(source, args.injection, args.encoder_tokenizer, args.decoder_tokenizer)
-    save_model(destination, model, processor, overwrite=overwriting(destination, source))
-    summary = f"Saved {destination}: latent size {model.config.latent_size}, injection {model.config.injection}."
-    return Result(json.loads(model.config.to_json_string()), [summary])
+    config = convert_checkpoint(**flags.keywords(args))
+    summary = f"Saved {args.destination}: latent size {config.latent_size}, injection {config.injection}."
+    return Result(json.loads(config.to_json_string()), [summary])

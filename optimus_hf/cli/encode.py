@@ -8,27 +8,20 @@ from pathlib import Path
 import numpy as np
 
 from ..saving.atomic import replacing_file
-from .destinations import check_output_file
-from .options import (
-    add_condition_option,
-    add_model_options,
-    add_refinement_options,
-    add_text_options,
-    open_space_and_text,
-    refinement_options,
-)
-from .result import Result
+from ..saving.destinations import check_output_file
+from . import flags
+from .output import Result
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_text_options(parser)
+    flags.add_text(parser)
     parser.add_argument("--output", metavar="F.npy", help="save a float32 array, a row for each sentence")
     parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
-    add_condition_option(parser)
-    add_refinement_options(parser, "off")
-    add_model_options(parser)
+    flags.add_condition(parser)
+    flags.add_refinement(parser, "off")
+    flags.add_model(parser)
 
 
 def run(args: Namespace) -> Result:
@@ -37,8 +30,8 @@ def run(args: Namespace) -> Result:
         if output.suffix != ".npy":
             raise ValueError(f"--output writes a NumPy file, so its name must end in .npy; got {args.output!r}.")
         check_output_file(output, args.overwrite)
-    options = refinement_options(args)
-    space, sentences = open_space_and_text(args)
+    options = flags.refinement(args)
+    space, sentences = flags.open_space_and_text(args)
     means = space.encode(sentences, condition=args.condition, **options).numpy()
     value = means.tolist() if args.json else None
     if output is None:

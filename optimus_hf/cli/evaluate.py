@@ -3,8 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
-from ..checkpoints.loading import architecture_of
 from ..checks import check_integer, check_seed
+from ..data.inputs import fitting_rows
 from ..evaluation.fluency import DEFAULT_CRITIC
 from ..evaluation.forms import GAUSSIAN_ROWS, evaluate_forms
 from ..evaluation.printing import report_lines
@@ -12,22 +12,14 @@ from ..evaluation.probes import evaluate_latent_space
 from ..evaluation.report import DEFAULT_SAMPLES, MAX_IMPORTANCE_SAMPLES, evaluate_vae
 from ..evaluation.samples import MIN_SAMPLES, evaluate_samples
 from ..models.base import PRIORS, choose_prior
+from ..models.loading import architecture_of
 from ..space import MAX_SAMPLES
-from .options import (
-    SOURCE_HELP,
-    add_file_options,
-    add_header_option,
-    add_model_options,
-    fitting_rows,
-    open_space,
-    read_file,
-    read_table_of_forms,
-)
-from .result import Result
+from . import flags
+from .output import Result
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=f"held-out sentences (or a CVAE's forms): {SOURCE_HELP}")
+    parser.add_argument("file", metavar="FILE", help=f"held-out sentences (or a CVAE's forms): {flags.SOURCE_HELP}")
     parser.add_argument(
         "--samples", type=int, default=DEFAULT_SAMPLES, help="importance samples a sentence (default: %(default)s)"
     )
@@ -39,15 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     extras.add_argument("--prior", choices=PRIORS, help="which prior to sample (default: fitted, if there is one)")
     extras.add_argument("--probes", action="store_true", help="add interpolation smoothness and analogy accuracy")
     extras.add_argument("--critic", help=f"the judge of fluency (default: {DEFAULT_CRITIC})")
-    add_file_options(parser)
-    add_header_option(parser)
-    add_model_options(parser)
+    flags.add_files(parser, forms=True)
+    flags.add_model(parser)
 
 
 def run(args: Namespace) -> Result:
     check_integer("--samples", args.samples, 1, MAX_IMPORTANCE_SAMPLES)
     check_seed(args.seed)
-    if architecture_of(args.model) == "cvae":
+    if architecture_of(args.model).reads_forms:
         return _of_forms(args)
     if args.prior_samples is None:
         if args.prior or args.train_file:
@@ -58,9 +49,9 @@ def run(args: Namespace) -> Result:
         check_integer("--prior-samples", args.prior_samples, MIN_SAMPLES, MAX_SAMPLES)
         if args.train_file is None:
             raise ValueError("--prior-samples needs --train-file, to count the samples copied from training.")
-    rows = read_file(args.file, args)
-    training = [] if args.train_file is None else [row.text for row in read_file(args.train_file, args)]
-    space = open_space(args)
+    rows = flags.reader(args).rows(args.file)
+    training = [] if args.train_file is None else [row.text for row in flags.reader(args).rows(args.train_file)]
+    space = flags.open_space(args)
     choose_prior(space.model, args.prior)
     sentences = [row.text for row in fitting_rows(rows, args.file, space.processor, args.drop_long)]
 
@@ -82,9 +73,9 @@ def _of_forms(args: Namespace) -> Result:
         raise ValueError("--prior-samples needs --train-file, to look for the samples among the training words.")
     rows = GAUSSIAN_ROWS if args.prior_samples is None else args.prior_samples
     check_integer("--prior-samples", rows, 1, MAX_SAMPLES)
-    space = open_space(args)
-    table = read_table_of_forms(args.file, args, space.conditions).rows
-    training = None if args.train_file is None else read_table_of_forms(args.train_file, args, space.conditions).rows
+    space = flags.open_space(args)
+    table = flags.reader(args).table(args.file, space.conditions).rows
+    training = None if args.train_file is None else flags.reader(args).table(args.train_file, space.conditions).rows
     inputs, options = (space.model, space.processor), {"batch_size": args.batch_size, "seed": args.seed}
     words = [word for row in table for word in row]
     report = evaluate_vae(*inputs, words, samples=args.samples, condition=space.conditions * len(table), **options)

@@ -5,16 +5,8 @@ from argparse import ArgumentParser, Namespace
 from ..checks import check_integer
 from ..models.sentences import as_sentences
 from ..space import MAX_STEPS, PATH_METHODS
-from .csv_output import add_output_options, output_path, printed_or_saved
-from .options import (
-    add_decoding_options,
-    add_model_options,
-    add_refinement_options,
-    decoding_options,
-    open_space,
-    refinement_options,
-)
-from .result import Result
+from . import flags
+from .output import Result, add_output_options, output_path, printed_or_saved
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -28,13 +20,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="gradual (the default) searches near the line for small steps; the others decode evenly spaced points",
     )
     add_output_options(parser)
-    add_refinement_options(parser, "on for a gradual path, and off for the others")
-    add_model_options(parser)
-    add_decoding_options(parser)
+    flags.add_refinement(parser, "on for a gradual path, and off for the others")
+    flags.add_model(parser)
+    flags.add_decoding(parser)
 
 
 def run(args: Namespace) -> Result:
     a, b = as_sentences([args.a, args.b])
     check_integer("--steps", args.steps, 2, MAX_STEPS)
-    options, output = decoding_options(args) | refinement_options(args), output_path(args)
-    return printed_or_saved(output, text=open_space(args).interpolate(a, b, args.steps, args.method, **options))
+    options, output = flags.decoding(args) | flags.refinement(args), output_path(args)
+    return printed_or_saved(output, text=flags.open_space(args).interpolate(a, b, args.steps, args.method, **options))

@@ -10,25 +10,17 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from ..checkpoints.loading import architecture_of
 from ..checks import check_integer, check_seed
+from ..data.inputs import fitting_rows
 from ..data.loading import Row
-from ..models.forms import Form
+from ..models.loading import architecture_of
 from ..plots.curves import plot_training
 from ..plots.dimensions import plot_kl_per_dimension
 from ..plots.latent_map import MAX_POINTS, METHODS, plot_latent_map
 from ..saving.atomic import finish_save, replacing_file
-from .destinations import check_output_file
-from .options import (
-    add_file_options,
-    add_header_option,
-    add_model_options,
-    fitting_rows,
-    open_space,
-    read_file,
-    read_table_of_forms,
-)
-from .result import Result
+from ..saving.destinations import check_output_file
+from . import flags
+from .output import Result
 
 logger = logging.getLogger(__name__)
 
@@ -50,9 +42,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--drop-long", action="store_true", help="leave out sentences too long for the model")
     parser.add_argument("--seed", type=int, default=0, help="default: 0")
-    add_file_options(parser)
-    add_header_option(parser)
-    add_model_options(parser)
+    flags.add_files(parser, forms=True)
+    flags.add_model(parser)
 
 
 def run(args: Namespace) -> Result:
@@ -95,21 +86,21 @@ def _of_run(source: Path) -> Figure:
 def _of_sentences(args: Namespace) -> Figure:
     check_integer("--max-sentences", args.max_sentences, 3, MAX_POINTS)
     check_seed(args.seed)
-    if architecture_of(args.model) == "cvae":
-        space = open_space(args)
-        table = enumerate(read_table_of_forms(args.source, args, space.conditions).rows, 1)
-        named = ((line, *pair) for line, forms in table for pair in zip(forms, space.conditions, strict=True))
-        rows = [Row(line, Form(word, name), name) for line, word, name in named]
+    if of_forms := architecture_of(args.model).reads_forms:
+        space = flags.open_space(args)
+        table = enumerate(flags.reader(args).table(args.source, space.conditions).rows, 1)
+        rows = [Row(line, *named) for line, forms in table for named in zip(forms, space.conditions, strict=True)]
     else:
-        rows = read_file(args.source, args)
-        space = open_space(args)
+        rows = flags.reader(args).rows(args.source)
+        space = flags.open_space(args)
     rows = fitting_rows(rows, args.source, space.processor, args.drop_long)
     if len(rows) > args.max_sentences:
         logger.info(f"Plotting {args.max_sentences:,} of {len(rows):,} sentences, chosen at random (--max-sentences).")
         rows = random.Random(args.seed).sample(rows, args.max_sentences)
-    posterior = space.posterior([row.text for row in rows]).learned
+    labels = [row.label for row in rows]
+    posterior = space.posterior([row.text for row in rows], condition=labels if of_forms else None).learned
     if args.picture == "kl":
         if space.model.config.deterministic:
-            raise ValueError("A CEAE has no posterior, so it has no KL to plot. Plot its map instead.")
-        return plot_kl_per_dimension(posterior.kl(), space.model.config.kl_threshold)
-    return plot_latent_map(posterior.mean, [row.label for row in rows], args.method, args.seed)
+            raise ValueError("This model has no posterior, so it has no KL to plot. Plot its map instead.")
+        return plot_kl_per_dimension(space.model.kl(posterior), space.model.config.kl_threshold)
+    return plot_latent_map(posterior.mean, labels, args.method, args.seed)

@@ -1,36 +1,33 @@
 """`optimus-hf preview`."""
 
-import logging
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from itertools import islice
 
 from ..checks import check_integer
 from ..data.columns import listed
 from ..data.loading import Row, stream_source
 from ..data.rows import printable
-from .options import SOURCE_HELP, add_file_options, read_options
-from .result import Result
+from . import flags
+from .output import Result
 
 _SHOWN_ROWS, _SHOWN_CHARACTERS, _SHOWN_LABELS = 10, 200, 10
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help=SOURCE_HELP)
+    parser.add_argument("file", metavar="FILE", help=flags.SOURCE_HELP)
     parser.add_argument("--limit", type=int, metavar="N", help="stop after N rows (default: read them all)")
-    add_file_options(parser)
+    flags.add_files(parser)
 
 
 def run(args: Namespace) -> Result:
     if args.limit is not None:
         check_integer("--limit", args.limit, 1, 10**15)
-    rows = islice(stream_source(args.file, read_options(args)), args.limit)
-    with _choices_shown():
-        if args.json:
-            return Result([{"text": row.text} | ({"label": row.label} if row.label else {}) for row in rows], [])
-        return Result(None, list(map(printable, _summary(rows, args.limit))))
+    rows = islice(stream_source(args.file, flags.reader(args)), args.limit)
+    if args.json:
+        return Result([{"text": row.text} | ({"label": row.label} if row.label else {}) for row in rows], [])
+    return Result(None, list(map(printable, _summary(rows, args.limit))))
 
 
 def _summary(rows: Iterable[Row], limit: int | None) -> Iterator[str]:
@@ -53,15 +50,3 @@ def _summary(rows: Iterable[Row], limit: int | None) -> Iterator[str]:
 
 def _cut(text: str) -> str:
     return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
-
-
-@contextmanager
-def _choices_shown() -> Iterator[None]:
-    """The reader logs the columns that it chose, at a level that other commands do not show."""
-    logger = logging.getLogger("optimus_hf.data")
-    level = logger.level
-    logger.setLevel(logging.DEBUG)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -6,38 +6,28 @@ import re
 from argparse import ArgumentParser, Namespace
 
 from ..space.changes import marked
-from .csv_output import add_output_options, output_path, printed_or_saved
-from .options import (
-    add_decoding_options,
-    add_model_options,
-    add_refinement_options,
-    add_text_options,
-    decoding_options,
-    open_space_and_text,
-    refinement_options,
-)
-from .result import Result
+from . import flags
+from .output import Result, add_output_options, output_path, printed_or_saved
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_text_options(parser)
+    flags.add_text(parser)
     add_output_options(parser)
-    add_refinement_options(parser, "off")
-    add_model_options(parser)
-    add_decoding_options(parser)
+    flags.add_refinement(parser, "off")
+    flags.add_model(parser)
+    flags.add_decoding(parser)
 
 
 def run(args: Namespace) -> Result:
-    options, output = decoding_options(args) | refinement_options(args), output_path(args)
-    space, sentences = open_space_and_text(args)
+    options, output = flags.decoding(args) | flags.refinement(args), output_path(args)
+    space, sentences = flags.open_space_and_text(args)
     written = space.reconstruct(sentences, **options)
     result = printed_or_saved(output, text=sentences, reconstruction=written)
     if changed := sum(map(str.__ne__, sentences, written)):
-        remedy = (
-            "" if options.get("refine") or space._has_wording else " --refine searches for latents that decode exactly."
-        )
+        could_refine = not options.get("refine") and not space.model.config._has_wording
+        remedy = " --refine searches for latents that decode exactly." * could_refine
         logger.warning(f"{changed:,} of {len(sentences):,} sentences came back changed.{remedy}")
     if output is None:
         result.on_terminal = map(_marked, sentences, written)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..models.forms import Form
+from ..models.inputs import Inputs
 from ..models.sentences import as_sentences
 
 TEXT_COLUMN = "text"
@@ -26,8 +26,11 @@ class TextCollator:
         if self.skipped:
             self.skipped -= 1
             return {}
-        targets = {"target": [_target_of(row) for row in rows]} if hasattr(self.processor, "conditions") else {}
-        return dict(self.processor([_text_of(row) for row in rows], return_tensors="pt", **targets))
+        if not self.processor.conditions:
+            return dict(self.processor([_text_of(row) for row in rows], return_tensors="pt"))
+        words, targets = all_inputs(rows, self.processor), all_targets(rows, self.processor)
+        columns = {"condition": words.conditions, "target": targets.texts, "target_condition": targets.conditions}
+        return dict(self.processor(words.texts, return_tensors="pt", **columns))
 
 
 def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
@@ -40,8 +43,9 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
         raise ValueError(f"{name} is empty. Give it at least one sentence.")
     texts = all_texts(dataset)
     try:
-        if hasattr(processor, "conditions"):
-            processor.count_tokens([target for _, target in all_pairs(dataset)], check=True)
+        if processor.conditions:
+            all_inputs(dataset, processor)
+            processor.count_tokens(all_targets(dataset, processor).texts, check=True)
         lengths = processor.count_tokens(texts, check=True)
     except ValueError as error:
         raise ValueError(f"In {name}: {error}") from None
@@ -51,7 +55,8 @@ def measure_dataset(dataset: Any, processor: Any, name: str) -> list[int]:
 
 def token_counts(dataset: Any, processor: Any, vocabulary: int, seed: int) -> Tensor:
     """How often the decoder writes each token, in up to 100,000 rows."""
-    texts, counts = as_sentences(some_texts(dataset, 100_000, seed)), torch.zeros(vocabulary, dtype=torch.long)
+    texts = as_sentences(all_texts(some_rows(dataset, 100_000, seed)))
+    counts = torch.zeros(vocabulary, dtype=torch.long)
     for start in range(0, len(texts), 1024):
         tokens = list(chain.from_iterable(processor._pieces(texts[start : start + 1024])))
         counts += torch.tensor(tokens, dtype=torch.long).bincount(minlength=vocabulary)
@@ -64,17 +69,17 @@ def all_texts(dataset: Any) -> list[str]:
         return [_text_of(row) for row in dataset]
     rows: Any = dataset
     columns = getattr(rows, "column_names", None) or ()
-    if TEXT_COLUMN in columns and "condition" not in columns:
+    if TEXT_COLUMN in columns:
         return list(rows[TEXT_COLUMN][:])  # one read of the column, far quicker than one read a row
     return [_text_of(rows[index]) for index in range(len(rows))]
 
 
-def some_texts(dataset: Any, count: int, seed: int) -> list[str]:
-    """Up to `count` texts in random order: any rows of a dataset, or the first rows of a stream."""
+def some_rows(dataset: Any, count: int, seed: int) -> list[Any]:
+    """Up to `count` rows in random order: any rows of a dataset, or the first rows of a stream."""
     if not isinstance(dataset, Sized):
         dataset = list(islice(dataset, count))
     rows = random.Random(seed).sample(range(len(dataset)), min(count, len(dataset)))
-    return [_text_of(dataset[row]) for row in rows]
+    return [dataset[row] for row in rows]
 
 
 def characters_of(row: Any) -> int:
@@ -82,17 +87,23 @@ def characters_of(row: Any) -> int:
     return len(str(_text_of(row)))
 
 
-def all_pairs(dataset: Any) -> list[tuple[Any, Any]]:
-    """What a CVAE reads and what it writes, for each row."""
-    return [(_text_of(row), _target_of(row)) for row in dataset]
+def all_inputs(dataset: Any, processor: Any) -> Inputs:
+    """What the encoder reads."""
+    conditions = [_cells(row).get("condition") for row in dataset] if processor.conditions else None
+    return Inputs.of(all_texts(dataset), conditions, processor.conditions)
 
 
-def _target_of(row: Any) -> Any:
-    if isinstance(row, Mapping) and "target" in row:
-        return _form(row["target"], row.get("target_condition") or row.get("condition"))
-    if isinstance(row, Mapping) and "target_condition" in row:
+def all_targets(dataset: Any, processor: Any) -> Inputs:
+    """What a CVAE writes."""
+    rows = list(map(_cells, dataset))
+    if any("target_condition" in row and "target" not in row for row in rows):
         raise ValueError("A row has a target_condition and no target. Give it the word to write, or remove that.")
-    return _text_of(row)
+    texts = [row["target"] if "target" in row else _text_of(row) for row in rows]
+    return Inputs.of(texts, [row.get("target_condition") or row.get("condition") for row in rows], processor.conditions)
+
+
+def _cells(row: Any) -> Mapping[str, Any]:
+    return row if isinstance(row, Mapping) else {TEXT_COLUMN: row}
 
 
 def _text_of(row: Any) -> Any:
@@ -104,8 +115,4 @@ def _text_of(row: Any) -> Any:
             f"Rename one with dataset.rename_column(name, {TEXT_COLUMN!r}), "
             "or pass a data_collator for tokenized rows."
         )
-    return _form(row[TEXT_COLUMN], row.get("condition"))
-
-
-def _form(text: Any, condition: Any) -> Any:
-    return Form(text, condition) if isinstance(text, str) and condition is not None else text
+    return row[TEXT_COLUMN]

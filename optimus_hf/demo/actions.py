@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from ..checks import check_choice, check_flag, check_integer, check_number, check_seed
 from ..latent.interpolation import interpolate
+from ..models.inputs import Inputs
 from ..models.sentences import as_sentences
 from ..plots.sentence_map import plot_sentences
 from ..space import PATH_METHODS, LatentSpace
@@ -22,7 +23,7 @@ POSITIONS = 100  # that the slider has beyond its first
 
 
 class Actions:
-    """One request uses the model at a time: a seed sets the process's random state, which all threads share."""
+    """One request uses the model at a time: several at once would only slow each other, and take more memory."""
 
     def __init__(self, space: LatentSpace) -> None:
         if space.conditions:
@@ -58,7 +59,7 @@ class Actions:
                 return self._path(a, b, steps, method)[round(position * (steps - 1))]
             start, end = self._space.encode([a, b])
             point = interpolate(start, end, POSITIONS + 1, method)[round(position * POSITIONS)]
-            return self._space._decode_near([a, b], point[None], {})[0]
+            return self._space._run.decode_near(Inputs([a, b]), point[None])[0]
 
     def analogy(self, a: Any, b: Any, c: Any) -> str:
         a, b, c = _sentence("A", a), _sentence("B", b), _sentence("C", c)

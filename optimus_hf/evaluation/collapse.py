@@ -1,14 +1,14 @@
 """Whether the decoder uses the latent. KL and active units cannot tell: a norm or free bits keep both up."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..latent.posterior import DiagonalGaussian
+from ..latent.posterior import Posterior
 from ..models.base import as_trained
-from ..space import LatentSpace
+from ..models.inputs import Inputs
+from ..space.runner import Runner
 from .diversity import words_of
 from .likelihood import score_draws
 
@@ -16,21 +16,20 @@ from .likelihood import score_draws
 MIN_GAIN = 1.0
 
 
-def latent_gains(
-    space: LatentSpace, sentences: Sequence[str], posterior: DiagonalGaussian, generator: torch.Generator
-) -> Tensor:
+@torch.no_grad()
+def latent_gains(run: Runner, inputs: Inputs, posterior: Posterior, generator: torch.Generator) -> Tensor:
     """log p(x | its own z) − log p(x | another sentence's z), `[sentences]`.
 
     Both latents get the same noise, so that it cancels. The sentences must come in random order: each is compared
     with the one before it, or with the prior where that one has the same words.
     """
-    noise = torch.randn(posterior.mean.shape, generator=generator)
-    deviation = (0.5 * as_trained(posterior, space.model.config).logvar).exp()
-    others = posterior.mean.roll(1, 0) + deviation.roll(1, 0) * noise
-    words = [words_of(text) for text in sentences]
+    trained, start = as_trained(posterior, run.model.config), generator.get_state()
+    own_latents = trained.sample(generator)
+    others = trained.map(lambda values: values.roll(1, 0)).sample(torch.Generator().set_state(start))
+    unrelated = run.model.standard_prior.sample(len(inputs), torch.Generator().set_state(start))
+    words = [words_of(text) for text in inputs.texts]
     repeats = torch.tensor([own == words[row - 1] for row, own in enumerate(words)])
-    latents = torch.stack([posterior.mean + deviation * noise, noise.where(repeats[:, None], others)])
-    own, other = score_draws(space, sentences, latents)
+    own, other = score_draws(run, inputs, torch.stack([own_latents, unrelated.where(repeats[:, None], others)]))
     return own - other
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ..checks import check_integer, check_seed
-from ..data.collator import all_pairs
+from ..data.collator import all_inputs, all_targets
 from ..models.forms import as_table, folded
 from ..space import MAX_SAMPLES, LatentSpace
 
@@ -41,7 +41,7 @@ def evaluate_forms(
         raise ValueError(f"evaluate_forms needs a Seq2SeqCVAE; got {type(model).__name__}. Use evaluate_vae.")
     rows = as_table(table, space.conditions)
     training = None if training_table is None else as_table(training_table, space.conditions, "training_table")
-    report = conversion_figures(space, all_pairs(processor.examples(rows, "any")))
+    report = conversion_figures(space, processor.examples(rows, "any"))
     if training is not None:
         latents = torch.randn(n, space.latent_size, generator=torch.Generator().manual_seed(int(seed)))
         samples = list(zip(*(space.decode(latents, condition=name) for name in space.conditions), strict=True))
@@ -51,18 +51,15 @@ def evaluate_forms(
     return report
 
 
-def conversion_figures(space: LatentSpace, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
-    """The figures of those `pairs` whose two forms differ. There are none without such pairs."""
-
-    def name(word: str) -> str:
-        return getattr(word, "condition", space.conditions[0])
-
-    changes = [(word, target) for word, target in pairs if name(word) != name(target)]
-    if not changes:
+def conversion_figures(space: LatentSpace, dataset: Any) -> dict[str, Any]:
+    """The figures of those rows whose two forms differ. There are none without such rows."""
+    words, targets = all_inputs(dataset, space.processor), all_targets(dataset, space.processor)
+    forms = zip(words.conditions or (), targets.conditions or (), strict=True)
+    if not (changes := [row for row, (source, target) in enumerate(forms) if source != target]):
         return {}
-    words, targets = zip(*changes, strict=True)
-    found = map(folded, space.conjugate(words, list(map(name, words)), list(map(name, targets))))
-    compared = list(zip(found, map(folded, targets), strict=True))
+    words, targets = words.take(changes), targets.take(changes)
+    found = map(folded, space.conjugate(words.texts, words.conditions, targets.conditions))
+    compared = list(zip(found, map(folded, targets.texts), strict=True))
     return {
         "conversions": len(changes),
         "conversion_accuracy": sum(word == target for word, target in compared) / len(changes),

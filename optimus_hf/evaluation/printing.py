@@ -12,7 +12,7 @@ _LARGE_KL = 30  # nats; the Optimus paper reports likelihoods up to about this K
 _FIGURES = {
     "sentences": ("sentences", "all scored whole"),
     "reconstruction": (_NATS, "-log p(x|z), with z drawn from the posterior"),
-    "kl": (_NATS, "KL of the posterior from N(0, I), with no threshold"),
+    "kl": (_NATS, "KL of the posterior from the prior, with no threshold"),
     "negative_elbo": (_NATS, "reconstruction + kl: an upper bound on -log p(x)"),
     "nll": (_NATS, "a tighter bound, importance-weighted over {samples} sample(s)"),
     "perplexity_per_word": ("per word", "from nll, over words + 1; comparable across tokenizers"),

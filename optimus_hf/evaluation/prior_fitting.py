@@ -23,11 +23,11 @@ def fit_prior(
     """
     check_integer("components", components)
     check_seed(seed)
-    space = LatentSpace(model, processor)
-    texts = space._read(sentences, condition)
-    if not texts:
+    run = LatentSpace(model, processor)._run
+    inputs = run.inputs(sentences, condition)
+    if not inputs:
         raise ValueError("There are no sentences to fit a prior to. Pass at least one.")
-    if len(texts) > MAX_PRIOR_SENTENCES:
-        texts = random.Random(seed).sample(texts, MAX_PRIOR_SENTENCES)
-    posterior = as_trained(space.posterior(texts).learned, model.config)
-    set_prior(model, MixturePrior.fit(posterior, components, seed))
+    if len(inputs) > MAX_PRIOR_SENTENCES:
+        inputs = inputs.take(random.Random(seed).sample(range(len(inputs)), MAX_PRIOR_SENTENCES))
+    posterior = as_trained(run.posterior(inputs).learned, model.config)
+    set_prior(model, MixturePrior.fit(model.config, posterior, components, seed))

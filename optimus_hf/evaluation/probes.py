@@ -10,6 +10,7 @@ import torch
 
 from ..checks import check_integer, check_seed
 from ..data.grammar import all_factors
+from ..models.inputs import Inputs
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 from .diversity import words_of
@@ -67,13 +68,13 @@ def analogy_case(factor: str, generator: random.Random) -> tuple[str, str, str, 
 
 def _learned(space: LatentSpace, texts: list[str]) -> torch.Tensor:
     """Latents with a blank wording: the probes judge the space that the VAE learned."""
-    return space._without_wording(space.posterior(texts).mean)
+    return space._run.blank(space.posterior(texts).mean)
 
 
 def _smoothness(space: LatentSpace, texts: list[str], judge: Critic, trials: int, generator: random.Random) -> Figures:
     sources = [text for _ in range(trials) for text in generator.sample(texts, 2)]
     latents = _learned(space, sources)
-    ends = space._decode_near(sources, latents, {})
+    ends = space._run.decode_near(Inputs(sources), latents)
     midpoints = space.decode(latents.view(trials, 2, -1).mean(1))
     is_new = [
         midpoint not in (*sources[2 * pair : 2 * pair + 2], *ends[2 * pair : 2 * pair + 2])

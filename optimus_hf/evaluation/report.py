@@ -11,9 +11,11 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ..checks import check_integer, check_seed
-from ..latent.posterior import DiagonalGaussian
-from ..models.sentences import as_sentences
+from ..latent.posterior import Posterior, joined
+from ..models.forms import cased_like
+from ..models.inputs import Inputs
 from ..space import LatentSpace
+from ..space.runner import Runner
 from .collapse import MIN_GAIN, describe_collapse, latent_gains
 from .estimates import mean_of, perplexity_of
 from .likelihood import estimate_likelihoods
@@ -31,7 +33,7 @@ NEED_A_POSTERIOR = (
     *("kl", "negative_elbo", "nll", "mutual_information"),
     *("perplexity_per_word", "perplexity_per_token", "perplexity_optimus", "elbo_perplexity_per_word"),
 )
-_NO_POSTERIOR = "A CEAE gives each sentence one code and no posterior, so it has no KL and no bound on the likelihood."
+_NO_POSTERIOR = "This model gives a sentence one code and no posterior, so it has no KL and no bound on likelihood."
 
 
 def evaluate_vae(
@@ -57,10 +59,10 @@ def evaluate_vae(
         seed: for the sampling noise.
         condition: for a CVAE, the form of all the words, or of each.
     """
-    space = LatentSpace(model, processor, batch_size, quiet=True)
-    texts = space._read(sentences, condition)
-    report = measure(space, texts, samples, seed)
-    processor._warn_of_unknown_words(texts, "these sentences")
+    run = LatentSpace(model, processor, batch_size, quiet=True)._run
+    inputs = run.inputs(sentences, condition)
+    report = measure(run, inputs, samples, seed)
+    processor._warn_of_unknown_words(inputs.texts, "these sentences")
     if not model.config.sample_posterior and not model.config.deterministic:
         logger.warning(
             "This model was trained without noise (sample_posterior=False). Its likelihoods and mutual information "
@@ -72,41 +74,40 @@ def evaluate_vae(
     return report
 
 
-def measure(
-    space: LatentSpace, sentences: Iterable[str], samples: int, seed: int, progress: bool = True
-) -> dict[str, Any]:
+@torch.no_grad()
+def measure(run: Runner, inputs: Inputs, samples: int, seed: int, progress: bool = True) -> dict[str, Any]:
     """The report, without the warning."""
     from .bleu import CorpusBleu  # evaluate and datasets take seconds to import, and training can do without them
 
     check_integer("samples", samples, 1, MAX_IMPORTANCE_SAMPLES)
     check_seed(seed)
-    texts = as_sentences(sentences)
+    texts = inputs.texts
     if not texts:
         raise ValueError("There are no sentences to evaluate. Pass at least one.")
-    space.processor.count_tokens(texts, check=True)
-    config = space.model.config
+    run.processor.count_tokens(texts, check=True)
+    config = run.model.config
     if config.deterministic or not config.reads_latent:
         samples = 1  # all would be alike
 
     generator = torch.Generator().manual_seed(seed)
-    endings = ("", WITHOUT_WORDING) if space._has_wording else ("",)
-    bleus = {ending: CorpusBleu(letters=bool(space.conditions)) for ending in endings}
+    endings = ("", WITHOUT_WORDING) if config._has_wording else ("",)
+    bleus = {ending: CorpusBleu(letters=bool(config.conditions)) for ending in endings}
     active = ActiveUnits(config.learned_size)
     columns: dict[str, Tensor] = defaultdict(lambda: torch.empty(len(texts), dtype=torch.float64))
-    kept = torch.empty(2, min(len(texts), MAX_INFORMATION_SENTENCES), config.learned_size)
+    kept: list[Posterior] = []
     # In random order, the first sentences are a fair subset and neighbours are unrelated, even in a sorted file.
     order = torch.randperm(len(texts), generator=generator).tolist()
     with tqdm(total=len(texts) * samples, desc="Evaluating", unit=" samples", leave=False, disable=not progress) as bar:
         for start in range(0, len(texts), _CHUNK):
-            chunk = [texts[row] for row in order[start : start + _CHUNK]]
-            chunk_columns, posterior, decoded = _measure_chunk(space, chunk, samples, generator, bar)
+            chunk = inputs.take(order[start : start + _CHUNK])
+            chunk_columns, posterior, decoded = _measure_chunk(run, chunk, samples, generator, bar)
             for name, values in chunk_columns.items():
                 columns[name][start : start + _CHUNK] = values
-            room = kept[:, start : start + _CHUNK]
-            room.copy_(torch.stack([posterior.mean, posterior.logvar])[:, : room.shape[1]])
+            if start < MAX_INFORMATION_SENTENCES:
+                kept.append(posterior[: MAX_INFORMATION_SENTENCES - start])
             active.add(posterior.mean)
             for ending, bleu in bleus.items():
-                bleu.add_batch(predictions=decoded[ending], references=chunk)
+                bleu.add_batch(predictions=decoded[ending], references=chunk.texts)
 
     nll, negative_elbo = columns["nll"], columns["reconstruction"] + columns["kl"]
     report: dict[str, Any] = {
@@ -120,11 +121,11 @@ def measure(
         **perplexity_of("perplexity_per_token", nll, columns["tokens"] + 1),
         **perplexity_of("perplexity_optimus", nll, columns["tokens"] + 2),
         **perplexity_of("elbo_perplexity_per_word", negative_elbo, columns["words"] + 1),
-        **mean_of("mutual_information", pointwise_information(DiagonalGaussian(*kept), generator)),
-        "mutual_information_sentences": kept.shape[1],
-        "mutual_information_ceiling": math.log(kept.shape[1]),
+        **mean_of("mutual_information", pointwise_information(joined(kept), generator)),
+        "mutual_information_sentences": min(len(texts), MAX_INFORMATION_SENTENCES),
+        "mutual_information_ceiling": math.log(min(len(texts), MAX_INFORMATION_SENTENCES)),
         "active_units": active.count(),
-        "latent_size": space.latent_size,
+        "latent_size": config.latent_size,
         "learned_size": config.learned_size,
         **bleus[""].compute(),
         **mean_of("exact_match", columns["exact_match"]),
@@ -142,27 +143,27 @@ def measure(
 
 
 def _measure_chunk(
-    space: LatentSpace, chunk: list[str], samples: int, generator: torch.Generator, bar: tqdm
-) -> tuple[dict[str, Tensor], DiagonalGaussian, dict[str, list[str]]]:
+    run: Runner, chunk: Inputs, samples: int, generator: torch.Generator, bar: tqdm
+) -> tuple[dict[str, Tensor], Posterior, dict[str, list[str]]]:
     """A value of each figure for each sentence, then the learned posteriors, and the reconstructions by ending."""
-    posterior = space.posterior(chunk).learned
-    reconstruction, nll = estimate_likelihoods(space, chunk, posterior, samples, generator, bar.update)
+    whole, texts = run.posterior(chunk), chunk.texts
+    posterior = whole.learned
+    reconstruction, nll = estimate_likelihoods(run, chunk, posterior, samples, generator, bar.update)
     # A batch lasts as long as its longest sentence.
-    by_length = sorted(range(len(chunk)), key=lambda row: (len(chunk[row]), chunk[row]))
-    texts, places = [chunk[row] for row in by_length], torch.tensor(by_length).argsort().tolist()
-    written = {"": space.reconstruct(texts)}
-    if space._has_wording:
-        written[WITHOUT_WORDING] = space._decode_near(texts, space._without_wording(posterior.mean[by_length]), {})
-    decoded = {ending: [rows[place] for place in places] for ending, rows in written.items()}
+    by_length = sorted(range(len(chunk)), key=lambda row: (len(texts[row]), texts[row]))
+    latents = {"": whole.mean} | ({WITHOUT_WORDING: run.blank(whole.mean)} if run.model.config._has_wording else {})
+    decoded = {}
+    for ending, z in latents.items():
+        written = run.decode_near(chunk.take(by_length), z[by_length])
+        written = [written[place] for place in torch.tensor(by_length).argsort()]
+        decoded[ending] = list(map(cased_like, written, texts)) if chunk.conditions else written
     columns = {
         "reconstruction": reconstruction,
         "nll": nll,
-        "kl": DiagonalGaussian(posterior.mean.double(), posterior.logvar.double()).kl().sum(1),
-        "latent_gain": latent_gains(space, chunk, posterior, generator),
-        **{
-            f"exact_match{ending}": torch.tensor(list(map(str.__eq__, rows, chunk))) for ending, rows in decoded.items()
-        },
-        "words": torch.tensor([len(text.split()) for text in chunk]),
-        "tokens": torch.tensor([len(ids) - 2 for ids in space.processor(chunk, padding=False)["labels"]]),
+        "kl": run.model.kl(posterior.map(Tensor.double), generator).sum(1),
+        "latent_gain": latent_gains(run, chunk, posterior, generator),
+        **{f"exact_match{end}": torch.tensor(list(map(str.__eq__, rows, texts))) for end, rows in decoded.items()},
+        "words": torch.tensor([len(text.split()) for text in texts]),
+        "tokens": torch.tensor([len(ids) - 2 for ids in run.processor(texts, padding=False)["labels"]]),
     }
     return columns, posterior, decoded

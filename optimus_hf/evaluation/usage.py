@@ -5,33 +5,25 @@ import math
 import torch
 from torch import Tensor
 
-from ..latent.posterior import DiagonalGaussian
+from ..latent.posterior import Posterior
 
 ACTIVE_VARIANCE = 0.01  # Burda et al. 2016
 _ROWS_AT_ONCE = 128
 
 
-def pointwise_information(posterior: DiagonalGaussian, generator: torch.Generator) -> Tensor:
+def pointwise_information(posterior: Posterior, generator: torch.Generator) -> Tensor:
     """log q(z|x) − log q(z) at one z ~ q(z|x) for each of N sentences, where q(z) is the mean of their posteriors.
 
     The mean of these `[N]` values estimates the mutual information between sentence and latent. It has the same
     expectation as the original's estimator. Using one z in both terms cancels most of the noise, and keeps every
     value at or under ln N.
     """
-    mean, logvar = posterior.mean.double(), posterior.logvar.double()
-    mean = mean - mean.mean(0)  # the result ignores a shift, and the expanded square below loses less without one
-    precision = (-logvar).exp()
-    weighted_mean = mean * precision
-    offset, log_determinant = (mean * weighted_mean).sum(1), logvar.sum(1)
-    values = []
-    for rows in torch.arange(len(mean)).split(_ROWS_AT_ONCE):
-        noise = torch.randn(len(rows), mean.shape[1], generator=generator, dtype=torch.float64)
-        z = mean[rows] + (0.5 * logvar[rows]).exp() * noise
-        distances = (z.square() @ precision.T - 2 * z @ weighted_mean.T + offset).clamp_min(0)  # [rows, N]
-        own = torch.arange(len(rows)), rows
-        distances[own] = noise.square().sum(1)  # exact, however narrow the posterior
-        log_densities = -0.5 * (distances + log_determinant)
-        values.append(log_densities[own] - log_densities.logsumexp(1) + math.log(len(mean)))
+    exact, count, values = posterior.map(Tensor.double), len(posterior.mean), []
+    for rows in torch.arange(count).split(_ROWS_AT_ONCE):
+        z = exact[rows].sample(generator)
+        log_densities, own = exact.log_prob_table(z), exact[rows].log_prob(z)
+        log_densities[torch.arange(len(rows)), rows] = own  # exact, however narrow the posterior
+        values.append(own - log_densities.logsumexp(1) + math.log(count))
     return torch.cat(values)
 
 

@@ -1,31 +1,63 @@
-"""A prior fitted to the codes of a corpus (Ghosh et al. 2020), for sampling when they do not fill N(0, I)."""
+"""The prior p(z): its interface, N(0, I), and a mixture fitted to a corpus."""
 
+import math
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributions import MultivariateNormal
 
 from ..checks import NotFiniteError
-from .posterior import DiagonalGaussian
+from .posterior import Posterior
+from .registry import Registered, register
 
 _POINTS_PER_DIMENSION = 4  # for each component, so that its covariance has full rank
 
 
-class MixturePrior(nn.Module):
-    """A mixture of Gaussians with full covariances, held as buffers so that it is saved with the model's weights."""
+class Prior(Registered, nn.Module):
+    """p(z) over the learned part of the latent. Its weights, if it has any, train and are saved with the model's."""
+
+    _known, _kind = {}, "prior"
+
+    def __init__(self, config: Any) -> None:
+        super().__init__()
+        self.size = config.learned_size
+
+    def sample(self, n: int, generator: torch.Generator | None = None) -> Tensor:
+        """`[n, size]`, drawn on the CPU so that a seed gives the same latents on any device."""
+        raise NotImplementedError
+
+    def log_prob(self, latents: Tensor) -> Tensor:
+        """log p(z) in nats, `[n]`."""
+        raise NotImplementedError
+
+
+@register("normal")
+class StandardNormal(Prior):
+    def sample(self, n: int, generator: torch.Generator | None = None) -> Tensor:
+        return torch.randn(n, self.size, generator=generator)
+
+    def log_prob(self, latents: Tensor) -> Tensor:
+        return -0.5 * (latents.square() + math.log(math.tau)).sum(-1)
+
+
+class MixturePrior(Prior):
+    """Gaussians with full covariances, fitted to codes that do not fill the standard prior (Ghosh et al. 2020)."""
 
     weights: Tensor  # [components]
     means: Tensor  # [components, latent]
     scale_tril: Tensor  # [components, latent, latent], the Cholesky factors of the covariances
 
-    def __init__(self, components: int, latent_size: int) -> None:
-        super().__init__()
+    def __init__(self, config: Any, components: int) -> None:
+        super().__init__(config)
+        latent_size = self.size
         self.register_buffer("weights", torch.full((components,), 1 / components))
         self.register_buffer("means", torch.zeros(components, latent_size))
         self.register_buffer("scale_tril", torch.eye(latent_size).repeat(components, 1, 1))
 
     @classmethod
-    def fit(cls, posterior: DiagonalGaussian, components: int, seed: int) -> "MixturePrior":
+    def fit(cls, config: Any, posterior: Posterior, components: int, seed: int) -> "MixturePrior":
         """Fit to samples of the posteriors, which are what the decoder was trained on.
 
         There is at most one component for every `latent` sentences.
@@ -45,14 +77,13 @@ class MixturePrior(nn.Module):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # later rounds move few points, and cost as much
             mixture.fit(points.numpy())
-        prior = cls(components, latent_size)
+        prior = cls(config, components)
         prior.weights.copy_(torch.from_numpy(mixture.weights_))
         prior.means.copy_(torch.from_numpy(mixture.means_))
         prior.scale_tril.copy_(torch.linalg.cholesky(torch.from_numpy(mixture.covariances_)))
         return prior
 
     def sample(self, n: int, generator: torch.Generator | None = None) -> Tensor:
-        """`[n, latent]`, drawn on the CPU so that a seed gives the same latents on any device."""
         weights, means, scales = (tensor.cpu().float() for tensor in (self.weights, self.means, self.scale_tril))
         chosen = torch.multinomial(weights, n, replacement=True, generator=generator)
         latents = torch.randn(n, means.shape[1], generator=generator)
@@ -60,3 +91,7 @@ class MixturePrior(nn.Module):
             rows = chosen == component
             latents[rows] = mean + latents[rows] @ scale.T
         return latents
+
+    def log_prob(self, latents: Tensor) -> Tensor:
+        components = MultivariateNormal(self.means.to(latents), scale_tril=self.scale_tril.to(latents))
+        return (components.log_prob(latents[:, None]) + self.weights.to(latents).log()).logsumexp(1)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +9,24 @@ import numpy as np
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers import GenerationMixin, PreTrainedModel
+from transformers import GenerationMixin, LogitsProcessor, PreTrainedModel
+from transformers import initialization as init
 
-from ..checks import check_choice, check_flag, check_integer
-from ..latent.contrastive import entropy_loss, info_nce
-from ..latent.objectives import vae_loss
-from ..latent.posterior import DiagonalGaussian
-from ..latent.priors import MixturePrior
+from ..checks import NotFiniteError, check_choice, check_flag, check_integer
+from ..latent.posterior import PointMass, Posterior
+from ..latent.priors import MixturePrior, Prior
+from ..latent.regularizers import Regularizer
 from ..latent.vectors import as_latents, check_latent_shape
 from ..latent.wording import with_blank
 from ..saving.atomic import finish_save
 from ..saving.folders import saving_in
-from ..saving.hub import listed, push
 from ..saving.mixins import SavingMixin
 from ..saving.sources import check_has_backbones, locate, read_vae_settings
 from .configuration import TextVAEConfig
-from .generation import RefuseOverflow, check_works_with_a_latent
 from .lora import lora_layers, merged_state_dict
-from .momentum import MomentumEncoder
+from .options import check_works_with_a_latent
 from .outputs import VAEOutput
+from .posterior_head import PosteriorHead
 from .vocabularies import recorded
 
 PRIORS = ("fitted", "standard")
@@ -37,7 +35,21 @@ _EDITING_WEIGHT = 0.05
 
 
 class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
-    """Base class. A subclass provides `encode`, `forward(latents=...)` and `max_decoder_tokens`."""
+    """The base of every architecture, which gives it the objective, `generate(latents=...)`, saving and loading.
+
+    A subclass has a `config_class` derived from `TextVAEConfig`, and provides:
+
+    - `encode(**batch)`: a `Posterior`, from the batch's `encoder_…` tensors and a head from `new_posterior_head`.
+    - `forward(input_ids, attention_mask, encoder_…, latents, labels)`: it starts with `posterior_and_latents`. With
+      `labels` it ends with `vae_output`. Without them it returns `logits`, as `generate` expects.
+    - `max_decoder_tokens`, `get_input_embeddings` (the decoder's), and the boundary tokens in `generation_config`.
+
+    Attributes:
+        standard_prior: the `Prior` of the ELBO.
+        prior: the one that was fitted after training, for sampling, or `None`.
+        regularizers: the `Regularizer`s that the configuration names.
+        run_state: their tensors that belong to a training run, like the optimiser's, and to no saved model.
+    """
 
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
     accepts_loss_kwargs = False
@@ -46,8 +58,19 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     def __init__(self, config: TextVAEConfig) -> None:
         config._settle()  # from_pretrained sets its keyword arguments on a configuration that is already built
         super().__init__(config)
-        self.prior = MixturePrior(config.prior_components, config.learned_size) if config.prior_components else None
-        self._momentum = MomentumEncoder()
+        own_prior = Posterior.named(config.posterior).prior
+        self._has_closed_kl = config.prior in (None, own_prior)
+        self.standard_prior = Prior.named(config.prior or own_prior)(config)
+        self.prior = MixturePrior(config, config.prior_components) if config.prior_components else None
+        self.regularizers: Any = nn.ModuleList(Regularizer.named(name)(config) for name in config._regularizers)
+        self.run_state: dict[str, Tensor] = {}
+        for part in self.modules():  # a prior or a regulariser keeps the first weights that it gave itself
+            part._is_hf_initialized = part is not self
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, PosteriorHead) and module.shift is not None:
+            init.zeros_(module.shift)
+        super()._init_weights(module)
 
     @property
     def max_decoder_tokens(self) -> int:
@@ -58,58 +81,78 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         """The pretrained parts, by role."""
         return {role: getattr(self, role) for role in self.config.sub_configs}
 
-    def _encoded(self, encoder_inputs: dict[str, Any], latents: Any) -> tuple[DiagonalGaussian | None, Any]:
-        """The posterior, if the encoder has inputs, and the latents: those given, or else a draw from it.
+    def new_posterior_head(self, features: int, size: int | None = None) -> PosteriorHead:
+        """A module from `[batch, features]` to the configured `Posterior`. Keep it as `self.posterior_head`."""
+        return PosteriorHead(features, size or self.config.learned_size, self.config, self.regularizers)
+
+    def posterior_and_latents(self, encoder_inputs: dict[str, Any], latents: Any, rows: int) -> tuple[Any, Tensor]:
+        """The posterior, or `None` if the encoder has no input, and `[rows, latent]`: those given, or else a draw.
 
         A draw has a blank wording, so that no likelihood gets the sentence for free.
         """
-        posterior = None if encoder_inputs["encoder_input_ids"] is None else self.encode(**encoder_inputs).learned
-        if latents is not None:
-            return posterior, latents
-        if posterior is None:
-            raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
-        return posterior, with_blank(self._draw(posterior), self.config.latent_size)
-
-    def _draw(self, posterior: DiagonalGaussian) -> Tensor:
-        if self.training and self.config.deterministic:
-            return posterior.mean + self.config.latent_noise * torch.randn_like(posterior.mean)
-        return posterior.mean if self.training and not self.config.sample_posterior else posterior.sample()
-
-    def _one_each(self, latents: Any, sentences: int) -> Tensor:
-        if not isinstance(latents, Tensor):
+        posterior = None if encoder_inputs["encoder_input_ids"] is None else self.encode(**encoder_inputs)
+        if latents is None:
+            if posterior is None:
+                raise ValueError("The decoder needs a latent: pass the processor's whole batch, or latents=.")
+            learned = posterior.learned
+            samples = not self.training or (self.config.sample_posterior and learned.has_density)
+            latents = learned.sample() if samples else learned.mean
+            for regularizer in self.regularizers if self.training else ():
+                latents = regularizer.perturb(self, latents)
+            latents = with_blank(latents, self.config.latent_size)
+        elif not isinstance(latents, Tensor):
             latents = as_latents(latents, self.config.latent_size)
         check_latent_shape(latents, self.config.latent_size)
-        if latents.ndim == 2 and len(latents) not in (1, sentences):
-            raise ValueError(f"Got {len(latents)} latents for {sentences} sentences. Pass one each, or just one.")
-        return latents.to(self.get_input_embeddings().weight).expand(sentences, -1)
+        if latents.ndim == 2 and len(latents) not in (1, rows):
+            raise ValueError(f"Got {len(latents)} latents for {rows} sentences. Pass one each, or just one.")
+        return posterior, latents.to(self.get_input_embeddings().weight).expand(rows, -1)
 
-    def _output(
+    def log_prior(self, learned: Tensor) -> Tensor:
+        """log p(z) in nats under the standard prior, `[n]`, for learned parts on any device."""
+        like = next(iter(self.standard_prior.state_dict().values()), learned)
+        return self.standard_prior.log_prob(learned.to(like)).to(learned)
+
+    def kl(self, posterior: Posterior, generator: torch.Generator | None = None) -> Tensor:
+        """A learned part's KL from the standard prior in nats, `[batch, parts]`: by formula, or else by a sample."""
+        if self._has_closed_kl:
+            return posterior.kl()
+        z = posterior.sample(generator)
+        return (posterior.log_prob(z) - self.log_prior(z))[:, None]
+
+    def vae_output(
         self,
         nll: Tensor,
-        posterior: DiagonalGaussian | None,
-        lengths: Tensor,
+        labels: Tensor,
+        posterior: Posterior | None,
+        latents: Tensor,
         encoder_inputs: dict[str, Any],
-        editing: Tensor | None = None,
+        **fields: Any,
     ) -> VAEOutput:
-        config, contrast = self.config, None
-        kl = None if posterior is None or config.deterministic else posterior.kl()
-        penalised = nll.new_zeros(len(nll), 1) if kl is None else kl
-        if not self.training:
-            loss = vae_loss(nll, penalised, beta=1.0)
-        else:
-            weights = lengths if config.length_weighted_loss else None
-            loss = vae_loss(nll, penalised, config.beta, config.kl_threshold, weights)
-            if posterior is not None and config.contrastive != "none":
-                contrast = self._contrast(posterior, encoder_inputs)
-                loss = loss + config.contrastive_share * config.contrastive_weight * contrast.mean()
-            if editing is not None:
-                loss = loss + _EDITING_WEIGHT * editing.mean()
-        return VAEOutput(loss, nll, None if kl is None else kl.sum(-1), contrast, editing)
+        """Adds the loss to `nll`, `[batch]`: the mean of nll + β · KL in nats a sentence, and in training the rest.
 
-    def _contrast(self, posterior: DiagonalGaussian, encoder_inputs: dict[str, Any]) -> Tensor:
-        if self.config.deterministic:
-            return entropy_loss(posterior.mean, self._momentum.encode(self, encoder_inputs))
-        return info_nce(posterior.sample(), posterior.sample())
+        A length-weighted loss divides `nll` and not the KL, as the original does. `fields` are others of `VAEOutput`.
+        """
+        config, learned = self.config, posterior and posterior.learned
+        kl = self.kl(learned) if learned and learned.has_density else None
+        charged = nll.new_zeros(len(nll), 1) if kl is None else kl
+        penalties: dict[str, Tensor] = {}
+        if not self.training:
+            loss = (nll + charged.sum(-1)).mean()
+        else:
+            for regularizer in self.regularizers:
+                charged = regularizer.charge(self, charged)
+            weighted = nll / ((labels[:, 1:] != -100).sum(1) + 1) if config.length_weighted_loss else nll
+            loss = (weighted + config.beta * charged.sum(-1)).mean()
+            for regularizer in self.regularizers if learned else ():
+                if (penalty := regularizer.penalty(self, learned, encoder_inputs)) is not None:
+                    penalties[regularizer.log_name] = penalties.get(regularizer.log_name, 0) + penalty
+                    loss = loss + regularizer.weight(self) * penalty.mean()
+            if fields.get("editing") is not None:
+                loss = loss + _EDITING_WEIGHT * fields["editing"].mean()
+        if not getattr(self, "_is_replica", False):  # DataParallel can gather only tensors
+            fields["posterior"] = posterior
+        fields |= {"contrastive": penalties.get("contrastive"), "penalties": penalties or None, "latents": latents}
+        return VAEOutput(loss, nll, None if kl is None else kl.sum(-1), **fields)
 
     def generate(self, *args: Any, latents: Any = None, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
@@ -171,9 +214,13 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         source = pretrained_model_name_or_path and locate(pretrained_model_name_or_path)
         finish_save(source, kwargs.get("subfolder"))
         if kwargs.get("config") is None:
-            delta = read_vae_settings(source, [cls.config_class.model_type], **kwargs).get("delta")
+            saved = read_vae_settings(source, [cls.config_class.model_type], **kwargs)
         else:
-            delta = getattr(kwargs["config"], "delta", False)
+            saved = vars(kwargs["config"])
+        name = saved.get("saved_class")
+        if name and name not in (base.__name__ for base in cls.__mro__):
+            raise ValueError(f"{source} holds a {name}, not a plain {cls.__name__}. Use {name}.from_pretrained.")
+        delta = saved.get("delta")
         return load_strictly(cls._from_delta if delta else super().from_pretrained, source, *args, **kwargs)
 
     @classmethod
@@ -208,6 +255,8 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             raise ValueError("A delta takes none of transformers' saving options. To upload one, call push_to_hub.")
         if lora_layers(self):
             state_dict = merged_state_dict(self, self.state_dict() if state_dict is None else state_dict)
+        own = next(base for base in type(self).__mro__ if not base.__module__.startswith("torch."))  # FSDP adds one
+        self.config.saved_class = None if own.__module__.startswith("optimus_hf.") else own.__name__
         self.config.delta = False  # it describes a folder, and the model in memory is always whole
         if not delta:
             super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
@@ -215,24 +264,28 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             with saving_in(Path(save_directory), self.config) as staging:
                 self._save_delta(staging, self.state_dict() if state_dict is None else state_dict, quantize)
 
-    def push_to_hub(
-        self,
-        repo_id: str,
-        *,
-        delta: bool = False,
-        quantize: bool = False,
-        max_shard_size: int | str | None = "50GB",
-        **options: Any,
-    ) -> Any:
+    def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
         """Upload the model and its card, without the processor. `LatentSpace.push_to_hub` uploads all three.
 
         `delta` and `quantize` are as in `save_pretrained`, and `options` as in transformers (`private`, `token`, …).
         """
         if delta:
             check_has_backbones(self.config, public=True)
-        tags = listed(self.model_tags) + listed(options.pop("tags", None))
-        save = partial(self.save_pretrained, delta=delta, quantize=quantize, max_shard_size=max_shard_size)
-        return push(repo_id, save, self.config, tags=tags, **options)
+        return self._upload(repo_id, {"delta": delta, "quantize": quantize}, **options)
+
+
+class RefuseOverflow(LogitsProcessor):
+    """Greedy search would take a NaN for the first token of the vocabulary, and write that without a word."""
+
+    def __init__(self) -> None:
+        self._first = True
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        # Looking waits for an accelerator. The latent and nearly all the weights already shape the first token.
+        if (self._first or scores.is_cpu) and not (scores.amax(1) < torch.inf).all():
+            raise NotFiniteError("predictions", of_a_latent=True)
+        self._first = False
+        return scores
 
 
 def load_strictly(load: Callable[..., Any], source: Any, *args: Any, **kwargs: Any) -> Any:
@@ -263,11 +316,9 @@ def check_storage(delta: bool, quantize: bool) -> None:
         raise ValueError("Only a delta can be quantized. Ask for both (--delta --quantize), or leave out quantize.")
 
 
-def as_trained(posterior: DiagonalGaussian, config: TextVAEConfig) -> DiagonalGaussian:
+def as_trained(posterior: Posterior, config: TextVAEConfig) -> Posterior:
     """The latents that the decoder learned to read: the means alone, for a model trained without noise."""
-    if config.sample_posterior:
-        return posterior
-    return DiagonalGaussian(posterior.mean, torch.full_like(posterior.logvar, -torch.inf))
+    return posterior if config.sample_posterior else PointMass.from_encoder(posterior.mean)
 
 
 def set_prior(model: TextVAE, prior: MixturePrior | None) -> None:

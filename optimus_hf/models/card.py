@@ -1,33 +1,36 @@
-"""A model's card, written from its configuration alone, so that every copy of the model can have one."""
+"""A model's card. One marked section is ours, written from the configuration alone, and the rest is the user's."""
 
-import hashlib
-import html
 import json
 import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 from typing import Any
+from urllib.parse import quote
 
 import yaml
-from huggingface_hub import ModelCard, ModelCardData
 
 from ..saving.hub import listed
-from ..saving.local_paths import without_local_paths
+from ..saving.local_paths import without_folders, without_local_paths
 from ..saving.parts import CARD_NAME
 from ..saving.sources import is_hub_id
 
 logger = logging.getLogger(__name__)
 
-_MARK = "<!-- Saving again rewrites this card, unless its text was edited."
-_OWN = "<!-- Metadata that goes with this model:"
+_START = "<!-- optimus-hf: a save rewrites this section. Write above it, or below its end. -->"
+_END = "<!-- optimus-hf: end of section -->"
+# It names what the model brought to the metadata, so that the next save can tell that from what the user added.
+_BROUGHT = "<!-- Metadata that goes with this model:"
+_TEMPLATE = "{header}{above}" + _START + "\n\n{section}\n\n" + _BROUGHT + " {brought} -->\n" + _END + "{below}"
 # What says something of one model alone, whoever wrote it.
 _OF_ONE_MODEL = ("license", "license_name", "license_link", "language", "datasets", "metrics", "model-index")
 _DESIGN = (
     *("latent_size", "wording_tokens", "injection", "pooling", "memory_slots"),
     *("vocab_size", "embedding_size", "hidden_size", "word_dropout", "use_latent", "conditions"),
-    *("mean_norm", "bn_gamma", "bn_target_kl", "contrastive", "beta", "prior_components"),
+    *("posterior", "prior", "regularizers", "mean_norm", "bn_gamma", "bn_target_kl", "contrastive"),
+    *("beta", "prior_components"),
 )
 _RESULTS = {
     "nll": "reconstruction loss on the last training batches, in nats a sentence",
@@ -42,9 +45,14 @@ _RESULTS = {
     "eval_conversion_bleu": "BLEU-4 over letters of those conversions, 0–1",
     "eval_active_units": "active latent dimensions",
 }
-_PARTS = re.compile(
-    r"\s*(?P<metadata>---\n.*?\n---(?:\n|\Z))?(?P<text>.*?)(?:<!-- .{0,80} (?P<seal>\w{12}) -->)?\s*", re.S
-)
+
+
+@dataclass
+class _UsersPart:
+    metadata: dict[str, Any] = field(default_factory=dict)
+    above: str = "\n"
+    below: str = "\n"
+    fixed_header: str | None = None  # one with comments, which writing its metadata back would lose
 
 
 def write_card(
@@ -53,47 +61,48 @@ def write_card(
     source: str,
     tags: Any = None,
     earlier: Path | None = None,
-    added: Mapping[str, Any] | None = None,
     is_another_model: bool = False,
+    local: _UsersPart | None = None,
 ) -> None:
-    """Write the card of the model that `source`, a path or a Hub id, loads.
+    """Write the card of the model that `source`, a path or a Hub id, loads, with the user's part of `earlier`.
 
-    It replaces `earlier` (by default the folder's own), unless someone edited its text, and keeps the metadata that
-    they added. With `is_another_model`, their licence, language and data are not kept. `added` is more metadata.
+    With `is_another_model`, their licence, language and data are not kept. `local` goes on top of their part.
     """
-    earlier = earlier or folder / CARD_NAME
-    metadata: dict[str, Any] | None = _metadata_if_replaceable(earlier) if earlier.exists() else {}
-    if metadata is None:
-        logger.warning(f"{source} has a {CARD_NAME} with someone's own text. It is kept, and no model card is written.")
+    earlier, local = earlier or folder / CARD_NAME, local or _UsersPart()
+    theirs = _read(earlier) if earlier.exists() else _UsersPart()
+    if theirs is None:
+        remedy = "It is kept, and no model card is written. Delete it to get one."
+        logger.warning(f"The {CARD_NAME} of {source} has no section marked for optimus-hf, or bad metadata. {remedy}")
         return
-    if is_another_model and is_model_card(earlier):
-        metadata = {key: value for key, value in metadata.items() if key not in _OF_ONE_MODEL}
-    ours = {**(added or {}), **_metadata(config)}
-    all_tags = [*listed(metadata.get("tags")), *listed(ours.get("tags")), *listed(tags), "vae", "text-vae"]
-    metadata |= ours | {"tags": list(dict.fromkeys(all_tags))}
-    data = ModelCardData(**metadata, ignore_metadata_errors=True)
-    text = "\n\n".join([*_sections(config, source), *_note_of_own_metadata(config)])
-    seal = f"{_MARK} {_seal(text)} -->"
-    folder.mkdir(parents=True, exist_ok=True)
-    ModelCard(f"---\n{data.to_yaml()}\n---\n\n{text}\n\n{seal}\n", ignore_metadata_errors=True).save(folder / CARD_NAME)
+    stale = _OF_ONE_MODEL if is_another_model and is_model_card(earlier) else ()
+    run = (config.training_run or {}).get("metadata", {})
+    layers = {key: value for key, value in theirs.metadata.items() if key not in stale}, local.metadata, run
+    all_tags = [*(tag for layer in layers for tag in listed(layer.get("tags"))), *listed(tags), "vae", "text-vae"]
+    metadata = layers[0] | local.metadata | {"library_name": "optimus-hf"} | run | {"tags": [*dict.fromkeys(all_tags)]}
+    if on_hub := [name for name in _backbone_names(config).values() if is_hub_id(name)]:
+        metadata |= {"base_model": on_hub, "base_model_relation": "finetune"}  # else the Hub takes two for a merge
+    if theirs.fixed_header:
+        logger.warning(f"The metadata of {source}'s card has comments, so it is not updated. Check its licence.")
+    text = _TEMPLATE.format(
+        header=theirs.fixed_header or f"---\n{yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)}---\n",
+        above=local.above if local.above.strip() else theirs.above,
+        section="\n\n".join(_sections(config, source)),
+        brought=" ".join([*sorted(run.keys() & _OF_ONE_MODEL), *map(_tag_word, listed(run.get("tags")))]),
+        below=local.below if local.below.strip() else theirs.below,
+    )
+    (folder / CARD_NAME).write_bytes(text.encode(errors="surrogateescape"))
 
 
 def write_shared_card(folder: Path, config: Any, repo_id: str, tags: Any, on_hub: Path | None, local: Path) -> None:
-    """Write the card of `repo_id`, with the edits that were made to `local`, the card of a saved copy."""
-    if (metadata := _metadata_if_replaceable(local)) is not None:
-        metadata = without_local_paths(metadata)
-        write_card(folder, config, repo_id, [*listed(metadata.pop("tags", None)), *listed(tags)], on_hub, metadata)
-        return
-    # What was written into it about this machine: the folder in the snippet, and any path given for the card.
-    text = local.read_text("utf-8-sig", errors="replace")
-    text = re.sub(r'(?m)^(space = LatentSpace\.from_pretrained\()".*?"', lambda found: f'{found[1]}"{repo_id}"', text)
-    text = re.sub(r"(?m)^(\| \w+ \| |# |- )(.+?)( \|)?$", _row_without_paths, text)
-    (folder / CARD_NAME).write_text(text, encoding="utf-8")
+    """Write the card of `repo_id`, with what the user added to `local`, the card of a saved copy, less its paths."""
+    ours = _read(local) or _UsersPart()
+    public = _UsersPart(without_local_paths(ours.metadata), without_folders(ours.above), without_folders(ours.below))
+    write_card(folder, config, repo_id, tags, on_hub, local=public)
 
 
 def is_model_card(path: Path) -> bool:
-    """Whether `write_card` wrote this file, which may have been edited since."""
-    return path.is_file() and _MARK.encode() in path.read_bytes()
+    """Whether the file has our section."""
+    return path.is_file() and _START.encode() in path.read_bytes()
 
 
 def public_name(source: str) -> str:
@@ -101,61 +110,38 @@ def public_name(source: str) -> str:
     return source if is_hub_id(source) else PureWindowsPath(os.path.abspath(source)).name  # splits at / and \
 
 
-def _row_without_paths(row: re.Match[str]) -> str:
-    value = html.unescape(row[2])
-    public = without_local_paths(value)
-    return row[0] if public == value else f"{row[1]}{public}{row[3] or ''}"
-
-
-def _seal(text: str) -> str:
-    return hashlib.sha256(text.strip().encode()).hexdigest()[:12]
-
-
-def _metadata_if_replaceable(path: Path) -> dict[str, Any] | None:
-    parts: Any = _PARTS.fullmatch(path.read_text("utf-8-sig", errors="replace"))
-    if parts["text"].strip() and parts["seal"] != _seal(parts["text"]):
-        return None
-    # Metadata that could not be written back, because it has comments or does not parse, counts as edited text.
-    if re.search(r"\s#", parts["metadata"] or ""):
-        return None
+def _read(path: Path) -> _UsersPart | None:
+    """`None` for a file that is all the user's. One with metadata alone, as the Hub makes, has no text to lose."""
+    text = path.read_bytes().decode("utf-8-sig", errors="surrogateescape")  # which gives any bytes back
+    found = re.match(r"\s*---[ \t\r]*\n(.*?\n)??---[ \t\r]*(\n|\Z)", text, re.DOTALL)
+    header, given, body = (found[0], found[1] or "", text[found.end() :]) if found else ("", "", text)
+    parts = re.split(f"({re.escape(_START)}|{re.escape(_END)})", body if body.strip() else f"\n{_START}{_END}\n")
     try:
-        given = yaml.safe_load((parts["metadata"] or "").strip().strip("-")) or {}
-        # huggingface_hub 1 would split a lone tag into its letters.
-        metadata = ModelCardData(**{**given, "tags": listed(given.get("tags"))}).to_dict()
-    except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        metadata = {**(yaml.safe_load(given) or {})}
+    except (yaml.YAMLError, TypeError, ValueError):
         return None
-    own = ["base_model", "base_model_relation", *" ".join(re.findall(f"{_OWN}(.*)-->", parts["text"])).split()]
-    metadata["tags"] = [tag for tag in metadata.get("tags", []) if _tag_word(tag) not in own]
-    return {key: value for key, value in metadata.items() if key not in own}
-
-
-def _note_of_own_metadata(config: Any) -> Iterable[str]:
-    """Names what the model brought, so that the next card can tell it from what someone added."""
-    own = (config.training_run or {}).get("metadata", {})
-    if words := [*sorted(own.keys() & _OF_ONE_MODEL), *map(_tag_word, listed(own.get("tags")))]:
-        yield f"{_OWN} {' '.join(words)} -->"
+    if parts[1::2] != [_START, _END]:
+        return None
+    own = ["base_model", "base_model_relation", *" ".join(re.findall(f"(?m)^{_BROUGHT}(.*)-->", parts[2])).split()]
+    metadata["tags"] = [tag for tag in listed(metadata.get("tags")) if _tag_word(tag) not in own]
+    # A # inside a value is no comment.
+    has_comments = given.count("#") > str(yaml.safe_load(given)).count("#")
+    kept = {key: value for key, value in metadata.items() if key not in own}
+    return _UsersPart(kept, parts[0], parts[4], header.rstrip("\n") + "\n" if has_comments else None)
 
 
 def _tag_word(tag: str) -> str:
-    """A tag itself could end the comment, or hold a path."""
-    return f"tag-{_seal(tag)}"
+    return f"tag:{quote(tag, errors='replace')}"  # a tag itself could end the comment
 
 
 def _backbone_names(config: Any) -> dict[str, str]:
     return {role: name for role in config.sub_configs if (name := config.backbone_source(role)["name"])}
 
 
-def _metadata(config: Any) -> dict[str, Any]:
-    metadata = {"library_name": "optimus-hf", **(config.training_run or {}).get("metadata", {})}
-    if on_hub := [name for name in _backbone_names(config).values() if is_hub_id(name)]:
-        metadata |= {"base_model": on_hub, "base_model_relation": "finetune"}  # else the Hub takes two for a merge
-    return metadata
-
-
 def _sections(config: Any, source: str) -> Iterable[str]:
     run = config.training_run or {}
     yield f"# {_plain(run.get('title') or public_name(source))}"
-    if hasattr(config, "conditions"):
+    if getattr(config, "conditions", None):
         yield "A conditional VAE over letters: it turns a word into a point in a latent space, and that into any form."
         call = "sample(5, seed=0)"
     else:
@@ -170,7 +156,7 @@ def _sections(config: Any, source: str) -> Iterable[str]:
     )
     yield "## Design"
     backbones = {role: public_name(name) for role, name in _backbone_names(config).items()}
-    yield _table("setting", backbones | {name: getattr(config, name) for name in _DESIGN if hasattr(config, name)})
+    yield _table("setting", backbones | {name: getattr(config, name, None) for name in _DESIGN})
     if getattr(config, "wording_tokens", 0):
         yield (
             f"The first {config.learned_size:,} numbers of a vector are learned. The rest are its wording, which is "
@@ -198,7 +184,7 @@ def _sections(config: Any, source: str) -> Iterable[str]:
 
 
 def _table(heading: str, rows: Mapping[str, Any]) -> str:
-    lines = [f"| {_plain(name)} | {_plain(_shown(value))} |" for name, value in rows.items() if value is not None]
+    lines = [f"| {_plain(name)} | {_plain(_shown(value))} |" for name, value in rows.items() if value not in (None, ())]
     return "\n".join([f"| {heading} | value |", "| --- | --- |", *lines])
 
 

@@ -1,6 +1,5 @@
 """The settings that all architectures share."""
 
-import math
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 from transformers import PreTrainedConfig
 
 from ..checks import check_choice, check_flag, check_format, check_integer, check_number, check_positive
+from ..latent import contrastive  # noqa: F401  (its regularisers register themselves)
+from ..latent.posterior import Posterior
 from ..saving.mixins import ConfigSavingMixin
 from .card import is_model_card, write_card, write_shared_card
 
@@ -19,7 +20,7 @@ CONTRASTS = ("none", "ceae", "samples")
 SCHEDULED = ("teacher_forcing", "latent_noise", "contrastive_share")
 
 _CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
-_RECORDS = ("delta", "training_run", "format_version", "prior_components", "tokenizers")
+_RECORDS = ("delta", "training_run", "format_version", "prior_components", "tokenizers", "saved_class")
 # A new model past these could only run out of memory.
 MAX_WIDTH = 2**14
 _LARGEST = {"memory_slots": 1024} | dict.fromkeys(("latent_size", "embedding_size", "hidden_size"), MAX_WIDTH)
@@ -30,6 +31,10 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
 
     Args:
         latent_size: the length of z.
+        posterior: the registered name of a `Posterior`. The default is `"gaussian"`, or `"point"` for a CEAE.
+        prior: that of a `Prior`. The default is the posterior's own; from any other, the KL is estimated by a sample.
+        regularizers: those of further `Regularizer`s, beside the ones that `mean_norm` and `contrastive` name.
+        latent_options: settings for such classes of your own, as JSON values.
         mean_norm: `"none"`, `"batch"` or `"layer"` normalisation of the posterior mean.
         logvar_offset: a constant added to the log-variance. A negative one starts training with little noise.
         bn_gamma: makes a BN-VAE, whose batch-normalised mean has this standard deviation.
@@ -48,11 +53,19 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
         tokenizers: for `"encoder"` and `"decoder"`, the size and a hash of the vocabulary, by which the model refuses
             another processor.
+        saved_class: the name of your own subclass, if one saved the model. No other class will open it.
         delta: whether the folder that this was read from holds a delta.
         training_run: the data, settings and results of the last `VAETrainer` run, for the model card.
     """
 
+    keys_to_ignore_at_inference = ["posterior", "latents"]  # `Trainer` gathers an output's other fields
+    conditions = ()  # the names of a conditional model's forms
+
     latent_size: int = 32
+    posterior: str | None = None
+    prior: str | None = None
+    regularizers: list[str] | None = None
+    latent_options: dict[str, Any] | None = None
     mean_norm: str = "none"
     logvar_offset: float = 0.0
     bn_gamma: float | None = None
@@ -72,6 +85,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     contrastive_share: float = 1.0
     prior_components: int = 0
     tokenizers: dict[str, dict[str, Any]] | None = None
+    saved_class: str | None = None
     delta: bool = False
     training_run: dict[str, Any] | None = None
     format_version: int = FORMAT_VERSION
@@ -99,7 +113,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     @property
     def deterministic(self) -> bool:
         """Whether a sentence has a code and no posterior, so that there is no KL and no bound on its likelihood."""
-        return self.contrastive == "ceae"
+        return not Posterior.named(self.posterior).has_density
 
     @property
     def reads_latent(self) -> bool:
@@ -115,15 +129,18 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         return self.reads_latent and not self.deterministic
 
     @property
-    def mean_scale(self) -> float:
-        """γ, the standard deviation of a batch-normalised mean. The mean KL is at least `learned_size` · γ² / 2."""
-        if self.bn_target_kl is not None:
-            return math.sqrt(2 * self.bn_target_kl / self.learned_size)
-        return self.bn_gamma or 1.0
+    def _regularizers(self) -> list[str]:
+        chosen = "free_bits", self.mean_norm, self.contrastive, *(self.regularizers or ())
+        return [name for name in chosen if name != "none"]
 
     def _settle(self) -> None:
         self._settle_contrast()
         self._settle_norm()
+        names = self.regularizers or []
+        if isinstance(names, str) or len(set(self._regularizers)) < len(self._regularizers):
+            raise ValueError(f"regularizers must be a list of names that are not in use already; got {names!r}.")
+        if built_in := {*names} & {*MEAN_NORMS, *CONTRASTS}:
+            raise ValueError(f"Choose {min(built_in)!r} with mean_norm or contrastive, and not with regularizers.")
 
     def _write_card(self, folder: Path, source: str, local: Path | None = None, **options: Any) -> None:
         """How `saving`, which imports no model, gets a card. `local` is a saved copy's card, whose edits are kept."""
@@ -142,7 +159,11 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
             check_number("contrastive_weight", self.contrastive_weight, 0)
         if self.ceae_noise is not None:
             check_number("ceae_noise", self.ceae_noise, 0)
-        if not self.deterministic and (self.ceae_noise, self.ceae_momentum) != (None, TextVAEConfig.ceae_momentum):
+        is_ceae = self.contrastive == "ceae"
+        self.posterior = self.posterior or ("point" if is_ceae else "gaussian")
+        if is_ceae and self.posterior != "point":
+            raise ValueError(f"A CEAE has a code and no posterior. Leave out posterior={self.posterior!r}.")
+        if not is_ceae and (self.ceae_noise, self.ceae_momentum) != (None, TextVAEConfig.ceae_momentum):
             raise ValueError("ceae_noise and ceae_momentum have no effect unless contrastive is 'ceae'.")
 
     def _settle_norm(self) -> None:
@@ -157,17 +178,12 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
             self.bn_learned_shift = bool(scales)
         check_flag("bn_learned_shift", self.bn_learned_shift)
         asking = [*scales, *["bn_learned_shift"] * self.bn_learned_shift]
-        if asking and self.deterministic:
+        if asking and self.contrastive == "ceae":
             raise ValueError(f"A CEAE's code has mean 0 and variance 1, which {asking[0]} would change. Leave it out.")
-        if asking or self.deterministic:
+        if asking or self.contrastive == "ceae":
             if self.mean_norm == "layer":
                 raise ValueError("A BN-VAE and a CEAE use batch norm, and mean_norm is 'layer'. Set it to 'batch'.")
             self.mean_norm = "batch"
-        if self.mean_norm == "layer" and self.learned_size < 3:
-            raise ValueError(
-                f"Layer norm leaves nothing to vary in a latent of size {self.learned_size}. "
-                "Use a latent_size of 3 or more, or set mean_norm to 'none' or 'batch'."
-            )
 
 
 def settings_of(config_class: type[TextVAEConfig], derived: Collection[str] = ()) -> list[str]:

@@ -1,4 +1,4 @@
-"""Words that know which form they are, so that code written for sentences carries a CVAE's conditions along."""
+"""Words and tables of their forms, as a CVAE reads them."""
 
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -6,38 +6,6 @@ from typing import Any
 
 TENSES = ("base", "third", "progressive", "past")
 PAIRS = ("self", "any")
-
-
-class Form(str):
-    """A word with the name of its condition."""
-
-    condition: str
-
-    def __new__(cls, word: str, condition: str) -> "Form":
-        form = super().__new__(cls, word)
-        form.condition = condition
-        return form
-
-    def __getnewargs__(self) -> tuple[str, str]:  # type: ignore[override]
-        return str(self), self.condition
-
-    def strip(self, chars: str | None = None, /) -> "Form":
-        return Form(super().strip(chars), self.condition)
-
-
-def with_conditions(words: list[str], conditions: Any) -> list[str]:
-    """`words` as forms, given one condition each or one for all. `None` leaves them as they are."""
-    if conditions is None:
-        return words
-    return [Form(word, name) for word, name in zip(words, one_each(conditions, len(words)), strict=True)]
-
-
-def one_each(conditions: Any, count: int) -> list[str]:
-    if isinstance(conditions, str) or not isinstance(conditions, Iterable):
-        return [conditions] * count
-    if len(names := list(conditions)) != count:
-        raise ValueError(f"Got {len(names)} conditions for {count} rows. Pass one each, or a single name.")
-    return names
 
 
 def check_conditions(conditions: Any) -> list[str]:

@@ -9,15 +9,17 @@ from transformers.pytorch_utils import Conv1D
 
 
 def attach_lora(backbone: nn.Module, rank: int, alpha: float) -> None:
-    """Freeze `backbone`, and add an adapter to each of its linear layers except the vocabulary projection."""
+    """Freeze `backbone`, and add an adapter to each of its linear layers but the vocabulary's and unused ones."""
     from peft import LoraConfig, inject_adapter_in_model
 
     head = getattr(backbone, "get_output_embeddings", lambda: None)()
     targets = {
         name: module
         for name, module in backbone.named_modules()
-        if isinstance(module, nn.Linear | Conv1D) and module is not head
+        if isinstance(module, nn.Linear | Conv1D) and module is not head and isinstance(module.weight, nn.Parameter)
     }
+    if not targets:
+        raise ValueError(f"{type(backbone).__name__} has no linear layers for LoRA. Set its tuning to 'full'.")
     transposed = any(isinstance(module, Conv1D) for module in targets.values())
     config = LoraConfig(r=rank, lora_alpha=alpha, target_modules=list(targets), fan_in_fan_out=transposed)
     inject_adapter_in_model(config, backbone)

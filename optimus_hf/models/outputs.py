@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from transformers.utils import ModelOutput
 
+from ..latent.posterior import Posterior
+
 
 @dataclass
 class VAEOutput(ModelOutput):
@@ -13,11 +15,14 @@ class VAEOutput(ModelOutput):
         loss: a scalar, the mean over sentences. In training mode it is the configured objective (β, KL threshold,
             length weighting, the editor's loss). In evaluation mode it is `nll + kl`.
         nll: `[batch]`, −log p(sentence | z) in nats.
-        kl: `[batch]`, KL(q(z|x) ‖ N(0, I)) in nats, before any threshold. `None` if the encoder had no input, or
+        kl: `[batch]`, KL(q(z|x) ‖ p(z)) in nats, before any threshold. `None` if the encoder had no input, or
             the model is deterministic.
-        contrastive: `[batch]`, the contrastive term before its weight. `None` outside training, or without one.
+        contrastive: `[batch]`, the entry of `penalties` with that name, before its weight.
         editing: `[batch]`, the editor's −log p(sentence | draft), summed over a sentence's drafts. `None` outside
             training, or without a wording.
+        penalties: each regulariser's `[batch]` term by its `log_name`, in training.
+        posterior: q(z|x), if the encoder had input. A wording in it is blank.
+        latents: `[batch, latent]`, what the decoder read.
         hidden_states, attentions: the decoder's, if asked for. It does not read the last token.
     """
 
@@ -26,5 +31,8 @@ class VAEOutput(ModelOutput):
     kl: Tensor | None = None
     contrastive: Tensor | None = None
     editing: Tensor | None = None
+    penalties: dict[str, Tensor] | None = None
+    posterior: Posterior | None = None
+    latents: Tensor | None = None
     hidden_states: tuple[Tensor, ...] | None = None
     attentions: tuple[Tensor, ...] | None = None

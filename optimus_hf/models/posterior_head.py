@@ -1,37 +1,32 @@
 """Sentence features -> posterior."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
-from ..latent.posterior import DiagonalGaussian
-from .configuration import TextVAEConfig
+from ..latent.posterior import Posterior
+from ..latent.regularizers import Regularizer
 
 
 class PosteriorHead(nn.Module):
-    """One bias-free linear map to the mean and the log-variance, then an optional normalisation of the mean.
+    """One bias-free linear map to a location and a spread. A regulariser may normalise the location."""
 
-    A deterministic model has only the mean, and its log-variance is −inf.
-    """
-
-    def __init__(self, hidden_size: int, latent_size: int, config: TextVAEConfig) -> None:
+    def __init__(self, features: int, size: int, config: Any, regularizers: Iterable[Regularizer]) -> None:
         super().__init__()
-        self.deterministic, self.logvar_offset = config.deterministic, config.logvar_offset
-        self.linear = nn.Linear(hidden_size, latent_size if self.deterministic else 2 * latent_size, bias=False)
-        # No learned scale: the KL term would shrink it to zero, which is the collapse the norm is there to prevent.
-        self.scale = config.mean_scale
-        self.shift = nn.Parameter(torch.zeros(latent_size)) if config.bn_learned_shift else None
+        self.size, self.config, self.family = size, config, Posterior.named(config.posterior)
+        self.linear = nn.Linear(features, size + self.family.spread_size(size), bias=False)
         self.norm: nn.Module = nn.Identity()
-        if config.mean_norm == "batch":
-            self.norm = nn.BatchNorm1d(latent_size, affine=False)
-        elif config.mean_norm == "layer":
-            self.norm = nn.LayerNorm(latent_size, elementwise_affine=False)
+        self.scale, self.shift = 1.0, None
+        for regularizer in regularizers:
+            regularizer.prepare_head(self, size, config)
 
-    def forward(self, features: Tensor) -> DiagonalGaussian:
-        # KL is exponential in the log-variance, so this small map stays out of autocast and returns float32.
+    def forward(self, features: Tensor) -> Posterior:
+        # KL is exponential in a log-variance, so this small map stays out of autocast and returns float32.
         with torch.autocast(features.device.type, enabled=False):
             raw = self.linear(features.to(self.linear.weight.dtype))
-            mean, logvar = (raw, torch.full_like(raw, -torch.inf)) if self.deterministic else raw.chunk(2, dim=-1)
-            mean = self.scale * self.norm(mean).float()
+            location = self.scale * self.norm(raw[..., : self.size]).float()
             if self.shift is not None:
-                mean = mean + self.shift
-            return DiagonalGaussian(mean, logvar.float() + self.logvar_offset)
+                location = location + self.shift
+            return self.family.from_encoder(location, raw[..., self.size :].float(), self.config)

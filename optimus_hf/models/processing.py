@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from ..saving.atomic import finish_save
 from ..saving.mixins import SavingMixin
 from ..saving.parts import CLASSIFIER_TYPE
 from ..saving.sources import hub_options_in, locate, read_model_type
-from .sentences import as_sentences, check_lengths
+from .sentences import as_sentences, check_lengths, tidy
 from .tokenizing import tokenize
 from .vocabularies import vocabulary_hash
 
@@ -28,6 +28,7 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
 
     max_length: int
     encoder_padding_side = "right"
+    conditions: Sequence[str] = ()
     _tokenizer_folders: tuple[str, ...] = ("",)
 
     @classmethod
@@ -108,6 +109,12 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
         """One row of ids as a string, without the space that precedes it."""
         text = self.tokenizer.decode(token_ids, **{"clean_up_tokenization_spaces": False, **kwargs})
         return text.strip() if isinstance(text, str) else [row.strip() for row in text]
+
+    def _readable(self, written: list[str]) -> list[int]:
+        """The places of the sentences that are neither empty nor too long."""
+        rows = [row for row, text in enumerate(written) if tidy(text)]
+        lengths = self.count_tokens([written[row] for row in rows])
+        return [row for row, length in zip(rows, lengths, strict=True) if length <= self.max_length]
 
     def _token_settings(self) -> dict[str, Any]:
         """What a new model's configuration must know of the tokenizer."""

@@ -4,16 +4,12 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from .forms import Form
-
 
 def tidy(text: str) -> str:
     """One space between words, and one way of writing each accented letter, wherever the text came from."""
     if text.isascii():
-        tidied = " ".join(text.split())
-    else:
-        tidied = unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
-    return Form(tidied, text.condition) if isinstance(text, Form) else tidied
+        return " ".join(text.split())
+    return unicodedata.normalize("NFC", " ".join(text.replace("\ufeff", "").split()))
 
 
 def as_sentences(text: Any) -> list[str]:

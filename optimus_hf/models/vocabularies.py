@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 
 from torch import Tensor
 
-from ..kernels.tracing import is_transformed
+from ..cpu.switch import is_transformed
 
 _hashes: WeakKeyDictionary[Any, dict[tuple[int, int], str]] = WeakKeyDictionary()
 
@@ -54,7 +54,7 @@ def check_tokenizers(config: Any, tokenizers: Mapping[str, Any]) -> None:
 
 def check_processor_matches(model: Any, processor: Any) -> None:
     """Refuse a processor whose tokens are not the model's."""
-    if (wanted := getattr(model.config, "conditions", None)) != (ours := getattr(processor, "conditions", None)):
+    if (wanted := list(model.config.conditions)) != (ours := list(processor.conditions)):
         raise ValueError(
             f"The processor's conditions are {ours}, and the model's are {wanted}. Load both from one folder."
         )

@@ -38,5 +38,5 @@ def plot_posterior_means(model: Any, processor: Any, sentences: Iterable[str]) -
 
 def true_means(space: LatentSpace, sentences: list[str]) -> Tensor:
     """The mean of p(z|x) ∝ p(z) p(x|z)."""
-    log_joint = torch.stack([space.score(text, _GRID[:, None]) for text in sentences]) - _GRID.square() / 2
-    return log_joint.softmax(1) @ _GRID
+    scores = torch.stack([space.score(text, _GRID[:, None]) for text in sentences])
+    return (scores + space.model.log_prior(_GRID[:, None]).detach()).softmax(1) @ _GRID

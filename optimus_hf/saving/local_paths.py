@@ -15,7 +15,7 @@ _VERBATIM = re.compile(r"id2label|label2id|conditions|\w*_tokens?|added_tokens_d
 _ROOT = r"(?:(?:file://|~[\w.-]*)?/|[A-Za-z]:[\\/]|\\\\)"
 _PATH = re.compile(_ROOT + r".*\w")
 # Not the rest of a URL, nor the target of a Markdown link.
-_FOLDERS_IN_TEXT = re.compile(r"""(?<![^\s=,;(_"'])(?<!\]\()""" + _ROOT + r"(?:[^\s,;\\/]+[\\/])+")
+_FOLDERS_IN_TEXT = re.compile(r"""(?<![^\s=,;(_"'`])(?<!\]\()""" + _ROOT + r"(?:[^\s,;\\/]+[\\/])+")
 
 
 def remove_local_paths(folder: Path) -> None:
@@ -44,7 +44,12 @@ def without_local_paths(value: Any, key: str = "") -> Any:
         return None
     if _PATH.match(value):
         return None if key.endswith("_file") else PureWindowsPath(value).name
-    return _FOLDERS_IN_TEXT.sub("", value)
+    return without_folders(value)
+
+
+def without_folders(text: str) -> str:
+    """Prose, with each absolute path in it cut to its last part."""
+    return _FOLDERS_IN_TEXT.sub("", text)
 
 
 def _hub_id_only(name: str | None) -> str:

@@ -42,13 +42,16 @@ class SavingMixin:
             self._push(options.pop("repo_id", None) or folder.absolute().name, write, options)
         return saved and [str(folder / Path(file).relative_to(staging)) for file in saved]  # a processor lists files
 
-    def push_to_hub(self, repo_id: str, *, max_shard_size: int | str | None = "50GB", **options: Any) -> Any:
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Upload what `save_pretrained` writes, in one commit. Only a model brings a card.
 
         `options` are as in transformers (`private`, `token`, …).
         """
-        sharding = {"max_shard_size": max_shard_size} if isinstance(self, PreTrainedModel) else {}
-        return self._push(repo_id, lambda folder: self.save_pretrained(folder, **sharding), options)
+        return self._upload(repo_id, {}, **options)
+
+    def _upload(self, repo_id: str, storage: dict[str, Any], max_shard_size: Any = "50GB", **options: Any) -> Any:
+        storage |= {"max_shard_size": max_shard_size} if isinstance(self, PreTrainedModel) else {}
+        return self._push(repo_id, lambda folder: self.save_pretrained(folder, **storage), options)
 
     def _push(self, repo_id: str, save: Callable[[Path], Any], options: dict[str, Any]) -> CommitInfo:
         tags = listed(getattr(self, "model_tags", None)) + listed(options.pop("tags", None))

@@ -7,8 +7,11 @@ from copy import deepcopy
 import torch
 from torch import Tensor
 
-from ..kernels.frozen_linear import FrozenLinears
+from ..cpu.linear import FrozenLinears
 from ..models.base import TextVAE
+from ..models.inputs import Inputs
+from ..models.modes import inference
+from .runner import Runner, decoder_inputs
 
 _RIVALS = 16
 
@@ -22,6 +25,20 @@ def differentiable(model: TextVAE) -> Iterator[TextVAE]:
     with torch.inference_mode(False), torch.enable_grad(), without_cudnn:
         # Weights that were loaded in inference mode cannot be kept for a backward pass. Their copies can.
         yield deepcopy(model) if any(weight.is_inference() for weight in model.parameters()) else model
+
+
+def differentiable_scores(run: Runner, inputs: Inputs, latents: Tensor) -> Tensor:
+    """Each batch's gradient is taken at once, so memory stays level, and the weights' `.grad` stays empty."""
+    latents = latents.cpu().float().expand(len(inputs), -1)
+    scores, slopes = torch.empty(len(inputs)), torch.zeros(latents.shape)
+    with inference(run.model), differentiable(run.model) as model:
+        for rows, batch in run.tokenized(inputs, "Scoring"):
+            z = latents.detach()[rows].clone().requires_grad_()
+            nll = model(**decoder_inputs(batch), latents=z).nll
+            scores[rows] = -nll.detach().cpu()
+            if model.config.reads_latent:
+                slopes[rows] = -torch.autograd.grad(nll.sum(), z)[0]
+    return scores + ((latents - latents.detach()) * slopes).sum(1)
 
 
 def token_logits(model: TextVAE, batch: Mapping[str, Tensor], latents: Tensor) -> tuple[Tensor, Tensor, Tensor]:

@@ -1,24 +1,22 @@
 """Telling a path's sensible candidates from its jumbles, with the decoder as it was pretrained."""
 
-import os
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM
-from transformers.utils import cached_file
 
-from ..kernels.linear import fast_linears
-from ..kernels.token_loss import token_losses
+from ..cpu.linear import fast_linears
+from ..cpu.token_loss import token_losses
 from ..models.base import TextVAE
-from ..models.optimus.backbones import load_config, load_model
+from ..models.optimus.backbones import load_config, load_model, max_positions, vocabulary_head
 from ..models.tokenizing import tokenize
 from .batching import batches
 
 _MAX_WEIGHTS = 400_000_000  # a second copy of a larger decoder might not fit in memory
 _BATCH = 16
-_CONTEXTS = 8, 16  # rows of arbitrary tokens, after which the mean prediction says how common each token is
+_CONTEXTS, _LENGTH = 8, 16  # rows of arbitrary tokens, after which the mean prediction says how common a token is
 _SURPRISAL, _MISFIT = 0.4, 0.3  # the weights of a sentence's two faults
 
 
@@ -28,9 +26,7 @@ class Judge:
     def __init__(self, decoder: Any) -> None:
         config = decoder.config
         self.decoder, self.start = decoder, config.eos_token_id if config.bos_token_id is None else config.bos_token_id
-        arbitrary = (
-            torch.linspace(0, config.vocab_size - 1, _CONTEXTS[0] * _CONTEXTS[1]).long().view(-1, _CONTEXTS[0]).T
-        )
+        arbitrary = torch.linspace(0, config.vocab_size - 1, _CONTEXTS * _LENGTH).long().view(_LENGTH, _CONTEXTS).T
         ids = torch.cat([torch.full((len(arbitrary), 1), self.start), arbitrary], 1).to(decoder.device)
         with torch.no_grad(), fast_linears(decoder):
             logits = decoder(ids, attention_mask=torch.ones_like(ids), use_cache=False).logits[:, 1:]
@@ -42,12 +38,10 @@ class Judge:
         if not getattr(model.config, "backbones", None) or model.decoder.num_parameters() > _MAX_WEIGHTS:
             return None
         source = model.config.backbone_source("decoder")
+        hub = model._cache_options | {"revision": source["revision"], "local_files_only": True}
         try:
-            settings = cached_file(source["name"], "config.json", revision=source["revision"], local_files_only=True)
-            if settings is None:
-                return None
-            folder = os.path.dirname(settings)
-            decoder = load_model(AutoModelForCausalLM, folder, load_config("decoder", folder), model.dtype)
+            config = load_config("decoder", source["name"], **hub)
+            decoder = load_model("decoder", source["name"], config, model.dtype, **hub)
         except (OSError, ValueError):
             return None
         return cls(decoder.to(model.device).eval())
@@ -66,16 +60,21 @@ class Judge:
         pieces = tokenize(tokenizer, texts, add_special_tokens=False)["input_ids"]
         # The tokenizer may have gained tokens that the backbone never had.
         known = [[token if token < config.vocab_size else self.start for token in ids] for ids in pieces]
-        rows = [torch.tensor([self.start, *ids][: config.max_position_embeddings]) for ids in known]
+        rows = [torch.tensor([self.start, *ids][: max_positions(config)]) for ids in known]
         faults = torch.empty(len(rows))
-        for numbers in batches([len(row) for row in rows], _BATCH):
-            padded = pad_sequence([rows[number] for number in numbers], True, -1).to(decoder.device)
-            ids, is_text = padded.clamp_min(0), padded[:, 1:] >= 0
-            with fast_linears(decoder):
-                hidden = decoder.base_model(ids[:, :-1], attention_mask=is_text, use_cache=False).last_hidden_state
-                head = decoder.get_output_embeddings()
-                losses = token_losses(head, hidden[is_text], ids[:, 1:][is_text], config.vocab_size)
-            nats = losses.new_zeros(is_text.shape).masked_scatter(is_text, losses)
-            misfit = (nats - self.rarity[ids[:, 1:]]).relu().sum(1)
-            faults[numbers] = (_SURPRISAL * nats.sum(1) / is_text.sum(1) + _MISFIT * misfit).cpu()
+        for numbers, targets, nats in token_nats(decoder, rows):
+            misfit = (nats - self.rarity[targets.clamp_min(0)]).relu().sum(1)
+            faults[numbers] = (_SURPRISAL * nats.sum(1) / (targets >= 0).sum(1) + _MISFIT * misfit).cpu()
         return faults
+
+
+def token_nats(decoder: Any, rows: list[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:
+    """Batches of row numbers, with the tokens after each row's first (−1 at padding), and their surprisals."""
+    for numbers in batches([len(row) for row in rows], _BATCH):
+        padded = pad_sequence([rows[number] for number in numbers], True, -1).to(decoder.device)
+        targets, is_text = padded[:, 1:], padded[:, 1:] >= 0
+        with fast_linears(decoder):
+            output = decoder.base_model(padded.clamp_min(0), attention_mask=padded >= 0, use_cache=False)
+            hidden = output.last_hidden_state[:, :-1][is_text]
+            losses = token_losses(vocabulary_head(decoder), hidden, targets[is_text], decoder.config.vocab_size)
+        yield numbers, targets, losses.new_zeros(is_text.shape).masked_scatter(is_text, losses)

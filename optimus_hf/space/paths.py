@@ -4,50 +4,64 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from threading import Lock
+from typing import Any
 
 import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
 from ..latent.seeding import child_seed, settled
+from ..models.inputs import Inputs
 from ..models.sentences import tidy
 from .judge import Judge
 from .path_search import PathSearch, by_letters
+from .refinement import encode
+from .runner import LENGTH_OPTIONS, Runner
 from .word_distance import units_of
-
-if TYPE_CHECKING:
-    from .facade import LatentSpace
 
 logger = logging.getLogger(__name__)
 
 _EXTRA_TOKENS = 2  # room beyond the longer end
 _FAINT = 0.3  # the share of its latent under which a sentence is judged, where there is no pretrained decoder
 _STUTTER = 2.5
-_LENGTHS = {"max_new_tokens", "max_length", "min_new_tokens", "min_length", "generation_config"}
+_LENGTHS = {*LENGTH_OPTIONS, "min_new_tokens", "min_length"}
 
 
-def gradual_path(space: "LatentSpace", ends: list[str], steps: int, budget: int, options: dict[str, Any]) -> list[str]:
-    """`steps` sentences from one of `ends` to the other. `options` are those of `decode`, for every candidate."""
+class KeptJudge:
+    """It is loaded for the first gradual path, and kept."""
+
+    _loading = Lock()
+    _judge: Judge | None = None
+
+    def of(self, model: Any) -> Judge | None:
+        with self._loading:
+            if self._judge is None or not self._judge.suits(model):
+                self._judge = Judge.of(model)
+            return self._judge
+
+
+def gradual_path(
+    run: Runner, judge: KeptJudge, given: Inputs, steps: int, budget: int, options: dict[str, Any]
+) -> list[str]:
+    """`steps` sentences from one of `given` to the other. `options` are those of `decode`, for every candidate."""
     options = {name: value for name, value in options.items() if value is not None}
-    seed = settled(options.pop("seed", 0))
+    seed, ends = settled(options.pop("seed", 0)), given.texts
     _check_options(options)
-    longest = max(space.processor.count_tokens(ends, check=True))
+    longest = max(run.processor.count_tokens(ends, check=True))
     start, end = (units_of(text, by_letters(ends)) for text in ends)
     if steps == 2 or start == end:
         return _stretched(ends, steps)
-    latents, found = space.encode(ends, refine=budget)[:, : space.model.config.learned_size], ends
-    form = getattr(ends[-1], "condition", space.conditions[0]) if space.conditions else None
-    if space.model.config.reads_latent:
+    latents, found = encode(run, given, budget)[:, : run.model.config.learned_size], ends
+    form = given.conditions[-1] if given.conditions else None
+    if run.model.config.reads_latent:
         seeds = (child_seed(seed, number) for number in count())
-        reader = _Reader(space._quietly(), space._judge(), form, longest + _EXTRA_TOKENS, options, seeds)
-        search = PathSearch(
-            reader.write, reader.encode, reader.faults, torch.Generator().manual_seed(seed), space.quiet
-        )
+        reader = _Reader(run.quietly(), judge.of(run.model), form, longest + _EXTRA_TOKENS, options, seeds)
+        search = PathSearch(reader.write, reader.encode, reader.faults, torch.Generator().manual_seed(seed), run.quiet)
         found = search.between(ends, latents, steps)
-        if (cut := len(reader.cut.intersection(found[1:-1]))) and not space.quiet:
+        if (cut := len(reader.cut.intersection(found[1:-1]))) and not run.quiet:
             logger.warning(f"{cut} of the path's sentences were cut. Raise max_new_tokens (--max-new-tokens).")
-    if len(found) < steps and not space.quiet:
+    if len(found) < steps and not run.quiet:
         logger.info(f"The path has {len(found):,} different sentences for its {steps:,} steps, so some repeat.")
     return _stretched(found, steps)
 
@@ -64,7 +78,7 @@ def _check_options(options: dict[str, Any]) -> None:
 
 def _stretched(sentences: list[str], steps: int) -> list[str]:
     """`steps` strings, in which each of `sentences` repeats about as often as any other."""
-    return [str(sentences[(2 * step + 1) * len(sentences) // (2 * steps)]) for step in range(steps)]
+    return [sentences[(2 * step + 1) * len(sentences) // (2 * steps)] for step in range(steps)]
 
 
 class _FavourTokens(LogitsProcessor):
@@ -82,7 +96,7 @@ class _FavourTokens(LogitsProcessor):
 class _Reader:
     """The model as the search uses it. A CVAE reads and writes every candidate in one `form`."""
 
-    space: "LatentSpace"
+    run: Runner
     judge: Judge | None
     form: str | None
     room: int
@@ -92,45 +106,38 @@ class _Reader:
 
     def write(self, latents: Tensor, neighbours: list[tuple[str, str]], bonus: float) -> list[str]:
         """An empty string stands for a sentence that outran `room`, or that the model could not read again."""
-        space, processor, options = self.space, self.space.processor, dict(self.options)
+        run, processor, options = self.run, self.run.processor, dict(self.options)
         if not (own_length := bool(options.keys() & _LENGTHS)):
-            options["max_new_tokens"] = min(self.room, space.model.max_decoder_tokens)
-        batch = processor([text for pair in neighbours for text in pair], return_tensors="pt").to(space.model.device)
+            options["max_new_tokens"] = min(self.room, run.model.max_decoder_tokens)
+        batch = processor([text for pair in neighbours for text in pair], return_tensors="pt").to(run.model.device)
         tokens = batch["input_ids"].masked_fill(batch["attention_mask"] == 0, processor.tokenizer.eos_token_id)
         tokens = tokens[:, 1:].reshape(len(neighbours), -1)
         options |= {"seed": next(self.seeds), "_steering": lambda rows: _FavourTokens(tokens[rows], bonus)}
-        written = []
-        for text, ended in zip(
-            *space._write(self._worded(latents, neighbours), condition=self.form, **options), strict=True
-        ):
-            text = tidy(text)
-            if not ended:
-                self.cut.add(text)
-            readable = bool(text) and processor.count_tokens(text)[0] <= processor.max_length
-            written.append(text if readable and (ended or own_length) else "")
-        return written
+        texts, ended = run.write(self._worded(latents, neighbours), condition=self.form, **options)
+        texts, readable = list(map(tidy, texts)), processor._readable(texts)
+        self.cut.update(text for text, is_whole in zip(texts, ended, strict=True) if not is_whole)
+        return [text if row in readable and (ended[row] or own_length) else "" for row, text in enumerate(texts)]
 
     def encode(self, texts: list[str]) -> Tensor:
         """The search moves among learned parts."""
-        return self.space.posterior(texts, condition=self.form).learned.mean
+        return self.run.posterior(self.run.inputs(texts, self.form)).learned.mean
 
     def _worded(self, learned: Tensor, neighbours: list[tuple[str, str]]) -> Tensor:
         """Each point takes the wording of its nearer neighbour, if the model has one, and is written as its edit."""
-        if not self.space._has_wording:
+        if not self.run.model.config._has_wording:
             return learned
         texts = list(dict.fromkeys(text for pair in neighbours for text in pair))
-        pairs = self.space.encode(texts)[torch.tensor([[texts.index(text) for text in pair] for pair in neighbours])]
+        rows = torch.tensor([[texts.index(text) for text in pair] for pair in neighbours])
+        pairs = self.run.posterior(Inputs(texts)).mean[rows]
         nearer = (pairs[..., : learned.shape[1]] - learned[:, None]).norm(dim=2).argmin(1)
         return torch.cat([learned, pairs[torch.arange(len(pairs)), nearer, learned.shape[1] :]], 1)
 
     def faults(self, texts: list[str]) -> Tensor:
         """A language model likes a stutter, so words that repeat count against a sentence."""
         repeats = torch.tensor([1 - len(set(words)) / len(words) for words in map(units_of, texts)])
-        space = self.space
+        run = self.run
         if self.judge is not None:
-            return self.judge.faults(space.processor.tokenizer, texts) + _STUTTER * repeats
-        tokens = torch.tensor([len(ids) - 1 for ids in space.processor(texts, padding=False)["input_ids"]])
-        return (
-            -space.score(texts, _FAINT * space._without_wording(self.encode(texts)), condition=self.form) / tokens
-            + _STUTTER * repeats
-        )
+            return self.judge.faults(run.processor.tokenizer, texts) + _STUTTER * repeats
+        tokens = torch.tensor([len(ids) - 1 for ids in run.processor(texts, padding=False)["input_ids"]])
+        scores = run.score(run.inputs(texts, self.form), _FAINT * run.blank(self.encode(texts)))
+        return -scores / tokens + _STUTTER * repeats

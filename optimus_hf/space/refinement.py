@@ -1,6 +1,6 @@
 """Moving a latent until the decoder writes its sentence exactly."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -10,8 +10,12 @@ from tqdm.auto import tqdm
 
 from ..checks import check_integer
 from ..models.base import TextVAE
+from ..models.forms import folded
+from ..models.inputs import Inputs
+from ..models.modes import inference
 from .batching import batches
 from .gradients import differentiable, token_logits
+from .runner import Runner
 
 DEFAULT_BUDGET = 50
 MAX_BUDGET = 10_000
@@ -30,16 +34,64 @@ def budget_of(refine: Any, name: str = "refine") -> int:
     return int(refine)
 
 
-def refine_latents(
-    model: TextVAE, processor: Any, texts: list[str], latents: Tensor, budget: int, batch_size: int, quiet: bool
-) -> Tensor:
+def encode(run: Runner, inputs: Inputs, budget: int) -> Tensor:
+    """The posterior means, refined within `budget`, with a notice of the sentences that they will not give back."""
+    latents = run.posterior(inputs).mean
+    if run.model.config._has_wording:
+        _warn_of_lost_tokens(run, inputs.texts)
+        return latents
+    run.warn_of_unknown_words(inputs)
+    lost = _lost(run, inputs, latents, range(len(inputs))) if budget else []
+    if lost and run.model.config.reads_latent:
+        keys = inputs.keys()
+        chosen = {keys[row]: row for row in lost}  # each different text is refined once
+        rows = list(chosen.values())
+        latents[rows] = refine_latents(run, inputs.take(rows), latents[rows], budget)
+        latents[lost] = latents[[chosen[keys[row]] for row in lost]]
+        lost = [] if run.quiet else _lost(run, inputs, latents, lost)
+    if lost:
+        run.warn(
+            f"{len(lost):,} of {len(inputs):,} sentences still come back changed after refinement, such as "
+            f"{inputs.texts[lost[0]][:60]!r}. More than {budget:,} steps (refine=N, --refine-steps N) may help."
+        )
+    return latents
+
+
+def _lost(run: Runner, inputs: Inputs, latents: Tensor, rows: Sequence[int]) -> list[int]:
+    """Those of `rows` whose latent does not decode to their text."""
+    lengths, lost = run.processor.count_tokens(inputs.take(rows).texts), []
+    for places in run.batches(lengths, "Checking"):
+        batch = [rows[place] for place in places]
+        some, room = inputs.take(batch), min(lengths[places[0]], run.model.max_decoder_tokens)
+        written, _ = run.write(latents[batch], condition=some.conditions, do_sample=False, max_new_tokens=room)
+        wanted = map(folded, some.texts) if some.conditions else some.texts
+        lost += [row for row, ours, theirs in zip(batch, written, wanted, strict=True) if ours != theirs]
+    return sorted(lost)
+
+
+def _warn_of_lost_tokens(run: Runner, texts: list[str]) -> None:
+    """A wording loses nothing unless a sentence outruns it, or the tokenizer itself changes the text."""
+    if run.quiet or not texts:
+        return
+    capacity, pieces = run.model.config.wording_tokens, run.processor._pieces(texts)
+    kept = run.processor.batch_decode([tokens[:capacity] for tokens in pieces], skip_special_tokens=True)
+    if lost := [row for row, text in enumerate(texts) if kept[row] != text]:
+        cause = f"A vector stores only the first {capacity} tokens: split longer text into sentences."
+        run.warn(
+            f"{len(lost):,} of {len(texts):,} sentences will come back changed, such as {texts[lost[0]][:60]!r}. "
+            + (cause if len(pieces[lost[0]]) > capacity else "The decoder's tokenizer cannot write it.")
+        )
+
+
+def refine_latents(run: Runner, inputs: Inputs, latents: Tensor, budget: int) -> Tensor:
     """For each text, a latent near its row of `latents` that decodes to it, or else the best one within the budget."""
-    size = max(1, batch_size // 8 if model.device.type == "cpu" else batch_size // 2)  # a CPU pays for padding
-    bar = tqdm(total=len(texts), desc="Refining", unit=" sentences", disable=quiet, leave=len(texts) > size, miniters=0)
-    with bar, differentiable(model) as model:
+    size = max(1, run.batch_size // (8 if run.model.device.type == "cpu" else 2))  # a CPU pays for padding
+    count = len(inputs)
+    bar = tqdm(total=count, desc="Refining", unit=" sentences", disable=run.quiet, leave=count > size, miniters=0)
+    with bar, inference(run.model), differentiable(run.model) as model:
         refined = latents.clone()
-        for rows in batches(processor.count_tokens(texts), size):
-            batch = processor([texts[row] for row in rows], return_tensors="pt").to(model.device)
+        for rows in batches(run.processor.count_tokens(inputs.texts), size):
+            batch = inputs.take(rows).batch(run.processor).to(model.device)
             refined[rows] = _descend(model, batch, refined[rows].to(model.device), budget, bar.update).cpu()
     return refined
 

@@ -10,10 +10,10 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
-from ..checkpoints.loading import checked_options
 from ..checks import NotFiniteError, check_flag, check_integer, check_positive
+from ..models.loading import checked_options
 from ..models.modes import inference
-from ..models.optimus.backbones import encoder_positions
+from ..models.optimus.backbones import max_positions
 from ..models.optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
 from ..models.processing import MAX_LENGTH
 from ..models.sentences import as_sentences, check_lengths
@@ -142,7 +142,7 @@ class SentenceClassifier:
         if not texts:
             return []
         columns = tokenize(self.tokenizer, texts, seconds)
-        limit = min(encoder_positions(self.model.config.encoder), MAX_LENGTH)
+        limit = min(max_positions(self.model.config.encoder), MAX_LENGTH)
         check_lengths(texts, [len(ids) for ids in columns["input_ids"]], limit)
         warn_of_unread_text(self.tokenizer, texts + (seconds or []), "the input")
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]

@@ -19,7 +19,6 @@ from ..models.sentences import as_sentences
 from ..saving.folders import save_model
 from ..saving.hub import push_model
 from ..space import MAX_SAMPLES, LatentSpace, Sentences
-from .decoded import encodable_rows
 from .few_labels import fit_linear, label_names
 from .label_files import LearnedLabels, read_label_files, write_label_files
 from .label_generators import GENERATORS, LabelGAN, LabelPrior
@@ -141,16 +140,16 @@ class LabelConditional:
         check_integer("n", n, 1, MAX_SAMPLES)
         check_integer("candidates", candidates, 1, 1000)
         target = self._learned.number(label)
-        self.space._check_decoding(generate_kwargs)
+        self.space._run.check_decoding(generate_kwargs)
         seed, draw = settled(seed), partial(self._draw, target, candidates)
         latents, doubtful = draw_rows(seed, n, draw), torch.arange(n)
         for attempt in range(_REDRAWS if candidates > 1 else 0):
-            written = self.space._quietly().decode(self.space._without_wording(latents[doubtful]), do_sample=False)
+            written = self.space._quietly().decode(self.space._run.blank(latents[doubtful]), do_sample=False)
             doubtful = doubtful[self._margins_of(written, target) < self._enough(target)]
             if not len(doubtful):
                 break
             latents[doubtful] = draw_rows(child_seed(seed, attempt), n, draw)[doubtful]
-        return self.space.decode(self.space._without_wording(latents), seed=seed, **generate_kwargs)
+        return self.space.decode(self.space._run.blank(latents), seed=seed, **generate_kwargs)
 
     def transfer(
         self,
@@ -174,10 +173,10 @@ class LabelConditional:
         target, texts = self._learned.number(to), as_sentences(sentences)
         if not strength or not texts:
             return self.space.reconstruct(texts, seed=seed, refine=refine, **generate_kwargs)
-        self.space._check_decoding(generate_kwargs | {"seed": seed})
+        self.space._run.check_decoding(generate_kwargs | {"seed": seed})
         latents = self.space.encode(texts, refine=refine)
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
-        directions = self.space._without_wording(directions)
+        directions = self.space._run.blank(directions)
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
         searching["do_sample"] = False
         moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions
@@ -217,7 +216,7 @@ class LabelConditional:
 
     def _margins_of(self, written: list[str], target: int) -> Tensor:
         """The margins of decoded sentences. One that cannot be encoded has none."""
-        rows = encodable_rows(self.space.processor, written)
+        rows = self.space.processor._readable(written)
         margins = torch.full((len(written),), -torch.inf)
         margins[rows] = self._margins(self.space._quietly().encode([written[row] for row in rows]), target)
         return margins
@@ -263,7 +262,7 @@ def _choose(space: LatentSpace, texts: list[str], labels: list[str], limit: int)
     share = limit // len(groups)
     for row in torch.randperm(len(texts)).tolist():
         if len(group := groups[labels[row]]) < share:
-            (group if _fits(space, texts[row]) else too_long).append(texts[row])
+            (group if space.processor._readable([texts[row]]) else too_long).append(texts[row])
     if rare := [name for name, group in groups.items() if len(group) < MIN_PER_LABEL]:
         raise ValueError(
             f"{len(rare):,} label(s) have too few examples within the model's limit of {space.processor.max_length} "
@@ -280,7 +279,3 @@ def _choose(space: LatentSpace, texts: list[str], labels: list[str], limit: int)
             "Raise max_sentences (--max-sentences) to use more."
         )
     return groups
-
-
-def _fits(space: LatentSpace, text: str) -> bool:
-    return space.processor.count_tokens(text)[0] <= space.processor.max_length

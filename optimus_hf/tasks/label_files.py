@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
 
 from ..data.columns import listed
-from ..models.auto import MODEL_TYPES
+from ..models.architecture import MODEL_TYPES
 from ..saving.parts import DELTA_NAME, LABEL_FILES
 from ..saving.sources import DEFAULT_MODEL, hub_options_in, locate, read_vae_settings
 from .few_labels import label_name

@@ -6,7 +6,9 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor
 
+from ..models.inputs import Inputs
 from ..space import LatentSpace
+from ..space.runner import LENGTH_OPTIONS
 
 _EXTRA_TOKENS = 12  # room beyond the longest source
 
@@ -35,15 +37,15 @@ def rewrite(
     space: LatentSpace, sources: list[str], latents: Tensor, bonus: float, generate_kwargs: dict[str, Any]
 ) -> list[str]:
     """One sentence for each latent, with `FollowSource` on its source, unless the latent has a wording to follow."""
-    if not sources or space._has_wording:
-        return space._decode_near(sources, latents, generate_kwargs) if sources else []
+    if not sources or space.model.config._has_wording:
+        return space._run.decode_near(Inputs(sources), latents, **generate_kwargs) if sources else []
 
     def follow(rows: list[int]) -> FollowSource:
         batch = space.processor([sources[row] for row in rows], return_tensors="pt").to(space.model.device)
         return FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
 
     options: dict[str, Any] = generate_kwargs | {"_steering": follow}
-    if not options.keys() & {"max_new_tokens", "max_length", "generation_config"}:
+    if not options.keys() & LENGTH_OPTIONS:
         longest = max(space.processor.count_tokens(sources))
         options["max_new_tokens"] = min(longest + _EXTRA_TOKENS, space.model.max_decoder_tokens)
     return space.decode(latents, **options)

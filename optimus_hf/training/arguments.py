@@ -8,8 +8,8 @@ import torch
 from transformers import TrainingArguments, is_torch_xla_available
 
 from ..checks import check_choice, check_integer, check_number, check_positive, check_seed
+from ..cpu.switch import has_native_bf16
 from ..evaluation.report import MAX_IMPORTANCE_SAMPLES
-from ..kernels.precision import has_native_bf16
 from ..models.configuration import MAX_WIDTH
 from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting

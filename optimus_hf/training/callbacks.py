@@ -11,7 +11,6 @@ from torch.utils.hooks import RemovableHandle
 from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
-from ..latent.contrastive import ceae_shares
 from ..models.base import set_prior
 from .drafts import Drafts
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
@@ -24,7 +23,7 @@ _NAMES = [field.name for field in fields(ObjectiveSettings)]
 class BetaScheduleCallback(TrainerCallback, ExportableState):
     """Sets the model's KL weight and threshold before each optimiser step. It works with the stock `Trainer` too.
 
-    It also sets teacher forcing, and for a CEAE its noise, its contrastive weight and its momentum encoder.
+    It also sets teacher forcing, and tells the model's regularisers of each step.
     A model with a wording gets from it the drafts that its editor trains on.
 
     Args:
@@ -56,24 +55,25 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
                 inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
-        self._check_suits(extract_model_from_parallel(model))
-        _supply_drafts(extract_model_from_parallel(model), processing_class)
-        extract_model_from_parallel(model)._momentum.attended = True
+        vae = extract_model_from_parallel(model)
+        self._check_suits(vae)
+        _supply_drafts(vae, processing_class)
         if not state.global_step:
-            extract_model_from_parallel(model)._momentum.weights.clear()
-        set_prior(extract_model_from_parallel(model), None)  # it describes latents that are about to move
-        extract_model_from_parallel(model).config.training_run = None  # as does this
+            vae.run_state.clear()
+        set_prior(vae, None)  # it describes latents that are about to move
+        vae.config.training_run = None  # as does this
         self._stop_listening()
         self._learned = None
         if self._settings.beta_schedule == "learned":
             # Read from the checkpoint's state even without restore_callback_states_from_checkpoint.
             saved = state.stateful_callbacks.get(type(self).__name__, {}).get("learned") if state.global_step else None
             self._learned = LearnedBeta(**saved) if saved else LearnedBeta.start(self._settings)
-            self._hook = extract_model_from_parallel(model).register_forward_hook(self._record_kl)
+            self._hook = vae.register_forward_hook(self._record_kl)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Write this step's β and the other settings of the loss into the model's configuration."""
-        settings, config = self._settings, extract_model_from_parallel(model).config
+        vae = extract_model_from_parallel(model)
+        settings, config = self._settings, vae.config
         config.beta = (
             self._learned.beta if self._learned else scheduled_beta(settings, state.global_step, state.max_steps)
         )
@@ -81,15 +81,15 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         config.length_weighted_loss = settings.length_weighted_loss
         config.sample_posterior = settings.sample_posterior
         config.teacher_forcing = scheduled_forcing(settings, state.global_step, state.max_steps)
-        if config.deterministic:
-            noise, config.contrastive_share = ceae_shares(state.global_step, state.max_steps, state.num_train_epochs)
-            config.latent_noise = noise * config.ceae_noise
+        for regularizer in vae.regularizers:
+            regularizer.on_step_begin(vae, state.global_step, state.max_steps, state.num_train_epochs)
         self._step_kls.clear()
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
-        """Update a learned β from the step's KL, and a CEAE's moving average."""
-        if (vae := extract_model_from_parallel(model)).config.deterministic:
-            vae._momentum.update(vae)
+        """Update a learned β from the step's KL."""
+        vae = extract_model_from_parallel(model)
+        for regularizer in vae.regularizers:
+            regularizer.on_step_end(vae)
         if self._learned:
             kls = torch.cat([kl.to(args.device) for kl in self._step_kls])
             total, sentences = reduce(torch.stack([kls.sum(), kls.new_tensor(len(kls))]), "sum").tolist()
@@ -97,8 +97,9 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Warn if a learned β missed its target."""
-        extract_model_from_parallel(model)._momentum.weights.clear()
-        if hasattr(vae := extract_model_from_parallel(model), "_editing"):
+        vae = extract_model_from_parallel(model)
+        vae.run_state.clear()
+        if vae.config._has_wording:
             vae._editing.drafts = None
         self._stop_listening()
         if self._learned and state.is_world_process_zero and (miss := self._learned.miss(self._settings)):
@@ -116,11 +117,6 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
             raise ValueError("Only the recurrent models can read their own predictions. Leave teacher forcing at 1.")
         if settings.beta_schedule == "learned" and not config._has_kl:
             raise ValueError("This model has no KL for the learned schedule to steer. Leave beta_schedule out.")
-        if config.deterministic and config.ceae_noise is None:
-            raise ValueError(
-                "ceae_noise is derived from a dataset's lengths, which are not known here. Set it in the model's "
-                "configuration; 0.6 suits a latent of 32."
-            )
 
     def _record_kl(self, model: nn.Module, inputs: Any, output: Any) -> None:
         if model.training and getattr(output, "kl", None) is not None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..latent.posterior import DiagonalGaussian
+from ..latent.posterior import Posterior
 from ..latent.wording import EMPTY, UNMOVED, Wording
 from ..models.optimus.neighbours import Neighbours
 from .english_edits import CONTRASTS, EnglishEdits
@@ -44,7 +44,7 @@ class Drafts:
         self._english = EnglishEdits(set(self._starts.values()))
 
     def __call__(
-        self, sentences: list[list[int]], neighbours: Neighbours, encode: Callable[..., DiagonalGaussian]
+        self, sentences: list[list[int]], neighbours: Neighbours, encode: Callable[..., Posterior]
     ) -> tuple[Tensor, Wording]:
         """The row that each draft belongs to, and the drafts. `encode` gives the learned part's posterior."""
         chance = random.Random(int(torch.randint(2**62, ())))

@@ -9,7 +9,8 @@ from transformers import TrainerCallback
 
 from ..evaluation.collapse import MIN_GAIN, describe_collapse, latent_gains
 from ..evaluation.usage import ActiveUnits
-from ..space import LatentSpace
+from ..models.inputs import Inputs
+from ..space.runner import Runner
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ class LatentMonitor(TrainerCallback):
     """
 
     def __init__(self) -> None:
-        self.sentences: list[str] = []
+        self.sentences = Inputs([])
         self.gain: float | None = None
         self._best_gain = 0.0
         self._warned = False
@@ -47,24 +48,24 @@ class LatentMonitor(TrainerCallback):
     def _check(self, args: Any, state: Any, step: int, model: Any, processor: Any, may_warn: bool) -> None:
         if not self.sentences or not state.is_world_process_zero:
             return
-        space = LatentSpace(model, processor, quiet=True)
-        posterior = space.posterior(self.sentences).learned
-        gains = latent_gains(space, self.sentences, posterior, torch.Generator().manual_seed(args.seed))
+        run = Runner(model, processor)
+        posterior = run.posterior(self.sentences).learned
+        gains = latent_gains(run, self.sentences, posterior, torch.Generator().manual_seed(args.seed))
         if not gains.isfinite().all():  # the trainer reports divergence
             return
         self.gain = gains.mean().item()
         self._best_gain = max(self._best_gain, self.gain)
-        if shown := self.sentences[: args.show_reconstructions]:
-            blank = space._without_wording(posterior.mean[: len(shown)])  # a wording would hide all progress
-            pairs = zip(shown, space._decode_near(shown, blank, {}), strict=True)
+        if shown := self.sentences.take(range(min(args.show_reconstructions, len(self.sentences)))):
+            blank = run.blank(posterior.mean[: len(shown)])  # a wording would hide all progress
+            pairs = zip(shown.texts, run.decode_near(shown, blank), strict=True)
             heading = f"Step {step:,}: the latent gains {self.gain:.1f} nats a sentence."
-            heading += " Without the wording:" * space._has_wording
+            heading += " Without the wording:" * model.config._has_wording
             tqdm.write("\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)]))
         if self.gain >= MIN_GAIN:
             self._warned = False
         elif may_warn:
             self._warned = True
-            kl = posterior.kl().sum(1).mean().item()
+            kl = model.kl(posterior, torch.Generator().manual_seed(args.seed)).sum(1).mean().item()
             active = ActiveUnits(model.config.learned_size).add(posterior.mean).count()
             logger.warning(f"Step {step:,}: {describe_collapse(self.gain, kl, active, model.config)}")
 

@@ -1,11 +1,16 @@
 """What a finished run leaves in `config.training_run`, for the model card."""
 
+import json
 import math
+from pathlib import Path
 from typing import Any
 
+from transformers import Trainer
 from transformers.trainer_utils import has_length
+from transformers.utils import CONFIG_NAME
 
 from ..models.card import public_name
+from ..saving.folders import saving_in
 from ..saving.hub import listed
 from .callbacks import BetaScheduleCallback
 from .monitor import kept_step
@@ -18,7 +23,7 @@ _SETTINGS = (
 _BACKBONE_SETTINGS = ("encoder_tuning", "decoder_tuning", "freeze_embeddings")
 
 
-def describe_run(trainer: Any, collapsed: bool) -> dict[str, Any]:
+def describe_run(trainer: Trainer, collapsed: bool) -> dict[str, Any]:
     dataset, start = trainer.train_dataset, trainer.model.name_or_path
     return {
         "data": getattr(getattr(dataset, "info", None), "dataset_name", None),
@@ -41,7 +46,7 @@ def inherited(earlier: dict[str, Any] | None) -> dict[str, Any]:
     return {"earlier_data": credits or None, "metadata": {"license": licence}}
 
 
-def amend_run(run: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
+def _amended(run: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
     """`run` with what the arguments of `Trainer.create_model_card` add to it."""
     run = dict(run or {})
     for argument, key in (("model_name", "title"), ("finetuned_from", "continued_from"), ("dataset", "data")):
@@ -53,6 +58,21 @@ def amend_run(run: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, An
     if given.get("license"):
         run["metadata"] = {**run.get("metadata", {}), "license": given["license"]}
     return run
+
+
+def write_card(trainer: Trainer, given: dict[str, Any]) -> None:
+    """Amend the record, and write the card in `output_dir`."""
+    config, folder = trainer.model.config, Path(trainer.args.output_dir)
+    before, config.training_run = config.training_run, _amended(config.training_run, given) or None
+    if not trainer.is_world_process_zero():
+        return
+    with saving_in(folder, config, trainer.hub_model_id or str(folder)) as staging:
+        # Copies of a model get their cards from its saved configuration, so that changes too, if it is this run's.
+        if before != config.training_run and (path := folder / CONFIG_NAME).is_file():
+            saved = json.loads(path.read_bytes())
+            if saved.get("training_run", 0) == before:
+                text = json.dumps(saved | {"training_run": config.training_run}, indent=2, sort_keys=True)
+                (staging / CONFIG_NAME).write_text(text + "\n", encoding="utf-8")
 
 
 def training_figures(args: Any, state: Any) -> dict[str, float]:
@@ -77,7 +97,7 @@ def results_of(args: Any, state: Any) -> dict[str, float]:
     }
 
 
-def _settings(trainer: Any) -> dict[str, Any]:
+def _settings(trainer: Trainer) -> dict[str, Any]:
     """A fixed list, since the arguments also hold paths and a token."""
     args = trainer.args
     settings = {name: getattr(args, name) for name in _SETTINGS + _BACKBONE_SETTINGS * bool(trainer.model._backbones())}

@@ -2,60 +2,55 @@
 
 import logging
 import math
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
+from inspect import signature
+from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import broadcast_object_list
 from torch import Tensor, nn
-from transformers import ProgressCallback
-from transformers.trainer_utils import EvalLoopOutput
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import ProgressCallback, Trainer
+from transformers.trainer_utils import EvalLoopOutput, has_length
 
-from ..checks import NotFiniteError, check_choice
-from ..data.collator import all_pairs, all_texts, some_texts, token_counts
+from ..checks import NotFiniteError
+from ..cpu.training import CpuTuning
+from ..data.collator import TextCollator, all_inputs, some_rows, token_counts
 from ..data.sampler import start_pass
 from ..evaluation.collapse import MIN_GAIN
-from ..evaluation.forms import conversion_figures
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
-from ..evaluation.report import NEED_A_POSTERIOR, WITHOUT_WORDING, measure
-from ..kernels.cpu_autocast import LeanAutocast
-from ..kernels.heap import small_kernel_caches
-from ..kernels.sampled_softmax import SampledSoftmax
 from ..latent.seeding import seeded
 from ..models.base import set_prior
 from ..models.lora import lora_layers
 from ..models.modes import in_dtype
-from ..space import LatentSpace
+from ..models.sampled_softmax import SampledSoftmax
+from ..models.vocabularies import check_processor_matches, record_tokenizers
+from ..saving.atomic import replacing_file
+from ..saving.folders import Overwrite, saving_in
+from ..saving.parts import STATE_NAME
+from ..saving.run_uploads import open_run_repository, push_checkpoint, push_saved, save_and_push, save_processor
+from ..saving.sources import BackboneUnavailable, check_has_backbones
 from .arguments import VAETrainingArguments
+from .batching import Batching
 from .callbacks import BetaScheduleCallback
+from .checkpoints import last_whole_checkpoint
+from .evaluating import check_best_metric, held_out_metrics
+from .loss_terms import LossTerms, diverged
 from .monitor import PROBE_SENTENCES, LatentMonitor
-from .record import describe_run, inherited, results_of
-from .resumable import ResumableTrainer
-from .tuning import changes_trainable_weights, parameter_groups, tuned
+from .record import describe_run, inherited, results_of, write_card
+from .resuming import RestoreRunFiles, check_resumable, excuse_known_keys, save_run_files
+from .signals import StopOnSignal, start_sheltered
+from .tuning import changes_trainable_weights, check_tuning, parameter_groups, tuned
 
 logger = logging.getLogger(__name__)
 
-LOGGED_FIGURES = (
-    "loss",
-    "reconstruction",
-    "kl",
-    "negative_elbo",
-    "nll",
-    "perplexity_per_word",
-    "perplexity_per_token",
-    "mutual_information",
-    "active_units",
-    "bleu",
-    "exact_match",
-    "latent_gain",
-    "collapsed",
-)
-_CONVERSION_FIGURES = ("conversion_accuracy", "conversion_bleu")
 _MIN_PRIOR_SENTENCES = 256
 _SAMPLED_SHARE = 0.9  # of a run with sampled_softmax. The rest trains on the exact loss, against the sample's bias.
 
 
-class VAETrainer(ResumableTrainer):
+class VAETrainer(Trainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
     A dataset has a `"text"` column, or is a list of strings; a CVAE's comes from its processor's `examples`.
@@ -65,10 +60,9 @@ class VAETrainer(ResumableTrainer):
     the last whole one. A run whose loss or weights stop being finite raises a `FloatingPointError` and saves nothing.
     """
 
-    model: Any
     optimizer: Any
     optimizer_cls_and_kwargs: Any
-    compute_loss_func: Any
+    push_in_progress: Any = None
 
     def __init__(self, model: Any = None, args: VAETrainingArguments | None = None, *rest: Any, **kwargs: Any) -> None:
         args = VAETrainingArguments() if args is None else args
@@ -77,35 +71,29 @@ class VAETrainer(ResumableTrainer):
                 f"args must be VAETrainingArguments; got {type(args).__name__}. "
                 "With the stock arguments, use the stock Trainer and BetaScheduleCallback."
             )
+        if args.save_delta and model is not None:  # before the stock Trainer creates a repository
+            _check_delta(model, args)
         super().__init__(model, args, *rest, **kwargs)
-        if changes_trainable_weights(args) and (self.model_init is not None or self.optimizer is not None):
-            raise ValueError(
-                "encoder_tuning, decoder_tuning and freeze_embeddings take effect in train(), too late for model_init "
-                "or a ready-made optimizer. Pass model= and optimizer_cls_and_kwargs=, or freeze the weights yourself."
-            )
-        if changes_trainable_weights(args) and not self.model._backbones():
-            raise ValueError(
-                "encoder_tuning, decoder_tuning and freeze_embeddings apply to pretrained backbones, and "
-                f"{type(self.model).__name__} has none. Leave them out."
-            )
-        if self.is_fsdp_enabled and "lora" in (args.encoder_tuning, args.decoder_tuning):
-            raise ValueError(
-                "Adapters cannot be merged into sharded weights. With FSDP, set encoder_tuning and decoder_tuning to "
-                "full or frozen."
-            )
-        if self.is_fsdp_enabled and self.model.config.deterministic:
-            raise ValueError("A CEAE's momentum encoder cannot be sharded. Train it without FSDP.")
-        self._monitor = LatentMonitor()
-        self.callback_handler.add_callback(self._monitor)
-        self._default_schedule: BetaScheduleCallback | None = None
-        if not any(isinstance(callback, BetaScheduleCallback) for callback in self.callback_handler.callbacks):
-            self._default_schedule = BetaScheduleCallback()
-            self.callback_handler.add_callback(self._default_schedule)
+        if args.save_delta and model is None:
+            _check_delta(self.model, args)
+        check_tuning(self)
+        if self.processing_class is not None:
+            check_processor_matches(self.model, self.processing_class)
+        self._reads_text = (rest[0] if rest else kwargs.get("data_collator")) is None
+        if self._reads_text:
+            if self.processing_class is None:
+                raise ValueError("VAETrainer needs processing_class=processor to turn text into batches.")
+            if args.remove_unused_columns:
+                raise ValueError("remove_unused_columns would drop the text before it is tokenized. Leave it off.")
+            self.data_collator: Any = TextCollator(self.processing_class)
+        self._batching = Batching(args, self.model, self._reads_text)
+        self._other_data: Iterable[Any] = ()  # what a task's collator reads beside the rows' text
+        self._cpu, self._terms, self._monitor = CpuTuning(), LossTerms(self.model, args.device), LatentMonitor()
         self._softmax: SampledSoftmax | None = None
-        self._autocast: LeanAutocast | None = None
-        self._finished = self._is_filler = False
+        self._share = 1.0  # the batch's, of its step's sentences
         self._losses: list[Tensor] | None = None  # of each sentence, during the stock evaluation loop
-        self._sums = torch.zeros(5, device=args.device)  # nll, kl, contrastive, editing and sentences, since a log
+        self._default_schedule = None if self._schedules else BetaScheduleCallback()
+        self.callback_handler.callbacks += filter(None, (self._monitor, self._default_schedule))
 
     def add_callback(self, callback: Any) -> None:
         """Add a callback. A `BetaScheduleCallback` replaces the default one."""
@@ -113,87 +101,149 @@ class VAETrainer(ResumableTrainer):
             self.remove_callback(self._default_schedule)
         super().add_callback(callback)
 
-    def train(self, *args: Any, **kwargs: Any) -> Any:
+    @property
+    def _schedules(self) -> list[BetaScheduleCallback]:
+        return [callback for callback in self.callback_handler.callbacks if isinstance(callback, BetaScheduleCallback)]
+
+    @property
+    def _runs_on_text(self) -> bool:
+        """Whether this process alone can run the model on the datasets' sentences."""
+        return self._reads_text and not (self.is_fsdp_enabled or self.is_deepspeed_enabled)
+
+    # Training
+
+    def train(self, resume_from_checkpoint: Any = None, *rest: Any, **kwargs: Any) -> Any:
         """Check the data, train, and fit the prior. The model comes back with plain weights, in evaluation mode."""
-        self._check_data()
-        self._check_best_metric()
-        self._softmax = self._sampled_softmax()
-        self._sums.zero_()
+        args, processor = self.args, self.processing_class
+        named = self.eval_dataset if isinstance(self.eval_dataset, dict) else {"": self.eval_dataset}
+        held_out = [dataset for dataset in named.values() if dataset is not None]
+        if processor is not None:
+            record_tokenizers(self.model.config, processor)
+        self._batching = Batching(args, self.model, self._reads_text)
+        self._batching.check(self.train_dataset, held_out, self.model, processor, self._other_data)
+        check_best_metric(self, held_out, self._runs_on_text and not args.prediction_loss_only)
+        self._softmax, self._terms = self._sampled_softmax(), LossTerms(self.model, args.device)
+        checkpoint = last_whole_checkpoint(args) if resume_from_checkpoint is True else resume_from_checkpoint or None
+        if resume_from_checkpoint and checkpoint is None:
+            raise ValueError(f"{args.output_dir} has no whole checkpoint. Leave out resume_from_checkpoint.")
         terms = inherited(self.model.config.training_run)
         set_prior(self.model, None)  # before a checkpoint, which has none, is loaded
         if self._runs_on_text and self.model.config.reads_latent:
-            held_out = next(iter(self._eval_datasets), self.train_dataset)
-            self._monitor.sentences = some_texts(held_out, PROBE_SENTENCES, self.args.seed)
-        if changes_trainable_weights(self.args):
-            self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
-        on_cpu = self.args.device.type == "cpu"
-        heap, caches = (self._heap, small_kernel_caches()) if on_cpu else (nullcontext(),) * 2
-        if on_cpu and self.accelerator.mixed_precision == "bf16" and not self.args.torch_compile:
-            self._autocast = LeanAutocast()
-        if self.args.world_size > 1 and self.args.device.type == "cuda":
-            nn.SyncBatchNorm.convert_sync_batchnorm(self.model)
-        self._running, self._finished = True, False
-        try:
-            with tuned(self.model, self.args), caches, heap:
-                output = super().train(*args, **kwargs)
-        except BaseException as error:
-            for callback in self.callback_handler.callbacks:  # or the error is printed onto the end of the bar
-                if isinstance(callback, ProgressCallback) and callback.training_bar is not None:
-                    callback.training_bar.close()
-            if isinstance(error, NotFiniteError):
-                raise FloatingPointError(self._diverged(error.args[0])) from None
-            raise
-        finally:
-            self._running, self._autocast = False, None
+            rows = some_rows([*held_out, self.train_dataset][0], PROBE_SENTENCES, args.seed)
+            self._monitor.sentences = all_inputs(rows, processor)
+        with self._running(Path(checkpoint) if checkpoint else None):
+            output = super().train(checkpoint, *rest, **kwargs)
         self._check_weights()
         if self.accelerator.native_amp and not self.is_fsdp_enabled:
             # Accelerate leaves autocast wrapped around forward, and the model would then differ from its saved copy.
             self.accelerator.unwrap_model(self.model, keep_fp32_wrapper=False)
-            vars(self.model).pop("_is_accelerate_prepared", None)  # so that the next run gets it back
+            self.model.__dict__.pop("_is_accelerate_prepared", None)  # so that the next run gets it back
         self.model.eval()
         if self._monitor.gain is not None:
             output.metrics.update(latent_gain=self._monitor.gain, collapsed=self._monitor.gain < MIN_GAIN)
-        if self.args.prior_components and self.model.config.reads_latent:
+        if args.prior_components and self.model.config.reads_latent:
             self._fit_prior()
         self.model.config.training_run = describe_run(self, output.metrics.get("collapsed", False)) | terms
-        self._finished = True
         return output
 
-    def _fit_prior(self) -> None:
-        if not self._runs_on_text:
-            logger.warning("No prior was fitted, as the model is sharded or has its own collator. Call fit_prior.")
+    @contextmanager
+    def _running(self, checkpoint: Path | None) -> Iterator[None]:
+        """What holds for one run, and is undone however it ends."""
+        args, model, callbacks = self.args, self.model, self.callback_handler.callbacks
+        if changes_trainable_weights(args):
+            self.optimizer = self.lr_scheduler = None  # an earlier run's optimiser holds adapters that are gone
+        if args.world_size > 1 and args.device.type == "cuda":
+            nn.SyncBatchNorm.convert_sync_batchnorm(model)
+        with ExitStack() as run:
+            run.callback(setattr, self, "is_in_train", False)
+            run.enter_context(tuned(model, args))
+            run.enter_context(self._cpu.run(args, self.accelerator.mixed_precision, self._batching.grouped_lengths))
+            if not self.is_deepspeed_enabled:  # which restores everything from files of its own
+                if checkpoint:
+                    check_resumable(checkpoint, model, self.processing_class, args, self._batching.fingerprint)
+                run.enter_context(model.register_load_state_dict_post_hook(excuse_known_keys))
+                callbacks.insert(0, restore := RestoreRunFiles(checkpoint))
+                run.callback(self.pop_callback, restore)
+            callbacks.append(signals := StopOnSignal())
+            run.callback(self.pop_callback, signals)
+            run.callback(signals.release)
+            try:
+                yield
+            except NotFiniteError as error:
+                raise diverged(error.args[0], self.state.global_step) from None
+            finally:
+                for callback in callbacks:  # or an error is printed onto the end of the bar
+                    if isinstance(callback, ProgressCallback) and callback.training_bar is not None:
+                        callback.training_bar.close()
+
+    def _run_epoch(self, **kwargs: Any) -> None:
+        """Private, as no hook can keep a run that is resumed at its end from taking a step more."""
+        if self.state.global_step >= self.state.max_steps:
+            self.control.should_training_stop = True
             return
-        # No more than the run has read, so that a short trial on a large file stays short.
-        count = min(max(self.state.global_step * self._step_size, _MIN_PRIOR_SENTENCES), MAX_PRIOR_SENTENCES)
-        start_pass(self.train_dataset, 0)
-        texts = some_texts(self.train_dataset, count, self.args.seed)
-        fit_prior(self.model, self.processing_class, texts, components=self.args.prior_components, seed=self.args.seed)
+        if kwargs["resume_from_checkpoint"] is not None and kwargs["epoch"] == kwargs["epochs_trained"]:
+            # Once the loader skips batches on several processes, its sampler lies too deep for set_epoch to reach.
+            start_pass(kwargs["train_dataloader"], kwargs["epoch"])
+            if isinstance(self.data_collator, TextCollator) and not has_length(self.train_dataset):
+                self.data_collator.skipped = kwargs["steps_trained_in_current_epoch"]
+        super()._run_epoch(**kwargs)
 
-    def _check_best_metric(self) -> None:
-        metric = (self.args.metric_for_best_model or "").removeprefix("eval_")
-        if not metric or self.args.eval_strategy == "no":
-            return
-        if self.compute_metrics is None:
-            prefixes = [f"{name}_" for name in self.eval_dataset] if isinstance(self.eval_dataset, dict) else [""]
-            if metric.endswith(_CONVERSION_FIGURES) and not all(map(_has_conversions, self._eval_datasets)):
-                raise ValueError(f"{metric} needs conversions in eval_dataset. Build it with examples(table, 'any').")
-            figures = self._logged_figures if self._reports else ("loss",)
-            check_choice("metric_for_best_model", metric, [prefix + name for prefix in prefixes for name in figures])
-            if self.model.config._has_wording and metric.endswith(("bleu", "exact_match")):
-                self.args.metric_for_best_model += WITHOUT_WORDING
-                logger.info(f"With a wording, {metric} is always perfect. {metric}{WITHOUT_WORDING} chooses instead.")
-        if self.args._metric_is_default and self._reports and self.args.beta_max < 1:
-            # The loss is the ELBO at β = 1, which favours a checkpoint that has not yet learned to use z.
-            self.args.metric_for_best_model = "reconstruction"
+    def _get_dataloader(self, dataset: Any, *args: Any, is_training: bool = False, **kwargs: Any) -> DataLoader[Any]:
+        """Private, as the public methods take no sampler, and a loader of our own would lose its stock options."""
+        step_size = self.get_total_train_batch_size(self.args)
+        if self._reads_text and isinstance(dataset, IterableDataset) and not has_length(dataset):
+            dataset = self._batching.endless(dataset, step_size) if is_training else list(dataset)
+        if not is_training:
+            kwargs["sampler_fn"] = None  # in order, so that predictions line up with the rows
+        elif self.args.train_sampling_strategy == "group_by_length":
+            kwargs["sampler_fn"] = partial(self._batching.sampler, step_size=step_size)
+        loading = self.accelerator.dataloader_config
+        dispatches = loading.dispatch_batches
+        if self._reads_text and is_training:  # batches of different widths cannot be joined and sent round
+            loading.dispatch_batches = False
+        try:
+            loader = super()._get_dataloader(dataset, *args, is_training=is_training, **kwargs)
+        finally:
+            loading.dispatch_batches = dispatches
+        if loader.num_workers and hasattr(loader, "base_dataloader"):
+            loader.base_dataloader.worker_init_fn = partial(start_sheltered, loader.worker_init_fn)
+        return loader
 
-    @property
-    def _logged_figures(self) -> tuple[str, ...]:
-        config = self.model.config
-        figures = [name for name in LOGGED_FIGURES if not (config.deterministic and name in NEED_A_POSTERIOR)]
-        figures += [name + WITHOUT_WORDING for name in ("bleu", "exact_match") if config._has_wording]
-        return *figures, *_CONVERSION_FIGURES * hasattr(config, "conditions")
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        self._cpu.between_steps()
+        try:
+            batches, items = super().get_batch_samples(*args, **kwargs)
+        finally:
+            if isinstance(self.data_collator, TextCollator):  # a worker counts down on a copy, and evaluation uses this
+                self.data_collator.skipped = 0
+        return self._batching.begin_step(batches, self.train_dataset, self.accelerator), items
 
-    # Loss and logs
+    def training_step(self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+        share = self._share = self._batching.share_of(inputs)
+        # Trainer divides the loss by this. Sentences then weigh alike when a batch is short, whoever computed the loss.
+        self.current_gradient_accumulation_steps = 1 / share if share else math.inf
+        with self._cpu.step(self.model, inputs), self._terms.reading(model) if share else nullcontext():
+            loss = super().training_step(model, inputs, *args, **kwargs)
+        for schedule in () if share else self._schedules:
+            schedule._forget_last_batch()
+        return loss
+
+    def compute_loss(
+        self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        """The batch's mean loss. Override it freely: the logs read the output of its first call to `model`."""
+        samples = self._softmax and model.training and self.state.global_step < _SAMPLED_SHARE * self.state.max_steps
+        outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
+        loss = outputs.loss
+        if model.training and self.compute_loss_func is not None:  # Trainer then leaves the weighting to us
+            # The function is told this batch's share of the step's tokens, so a mean and a scaled sum both come right.
+            share = (self._share or 1) / (self.args.world_size if self.args.average_tokens_across_devices else 1)
+            items = None if num_items_in_batch is None else num_items_in_batch * share
+            loss = self._share * self.compute_loss_func(outputs, inputs["labels"], num_items_in_batch=items)
+        elif self._losses is not None:  # gathered one by one, so that Accelerate can drop the rows it repeated
+            losses = outputs.nll if outputs.kl is None else outputs.nll + outputs.kl
+            self._losses.append(self.accelerator.gather_for_metrics(losses.detach()))
+        return (loss, outputs) if return_outputs else loss
 
     def _sampled_softmax(self) -> SampledSoftmax | None:
         if not self.args.sampled_softmax:
@@ -207,134 +257,153 @@ class VAETrainer(ResumableTrainer):
         counts = token_counts(self.train_dataset, self.processing_class, vocabulary, self.args.seed)
         return SampledSoftmax(counts, self.args.sampled_softmax)
 
-    def training_step(self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
-        self._is_filler = inputs is self._filler
-        with self._autocast.step(self.model) if self._autocast else nullcontext():
-            return super().training_step(model, inputs, *args, **kwargs)
-
-    def compute_loss(
-        self, model: nn.Module, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        """The VAE's loss, weighted so that every sentence of an accumulated step counts alike."""
-        samples = self._softmax and model.training and self.state.global_step < _SAMPLED_SHARE * self.state.max_steps
-        with self._long_batches.context(model, inputs) if self._long_batches and model.training else nullcontext():
-            outputs = model(**inputs, **({"_softmax": self._softmax} if samples else {}))
-        loss = outputs.loss
-        if not model.training:
-            if self._losses is not None:  # gathered one by one, so that Accelerate can drop the rows it repeated
-                losses = outputs.nll if outputs.kl is None else outputs.nll + outputs.kl
-                self._losses.append(self.accelerator.gather_for_metrics(losses.detach()))
-        elif self._is_filler:
-            loss = loss * 0
-            for callback in self.callback_handler.callbacks:
-                if isinstance(callback, BetaScheduleCallback):
-                    callback._forget_last_batch()
-        else:
-            nll = outputs.nll.detach()
-            others = outputs.kl, outputs.contrastive, outputs.editing
-            terms = [nll.new_zeros(()) if term is None else term.sum() for term in (nll, *others)]
-            self._sums += torch.stack([*terms, nll.new_full((), len(nll))]).detach()
-            # Trainer weighs accumulated batches alike. This weighs sentences alike, when the last batch is short.
-            share = len(nll) / self._step_sentences if self._step_sentences else 1.0
-            if self.compute_loss_func is not None:  # Trainer then leaves the division by the steps to us
-                loss = share * self._own_loss(outputs, inputs["labels"], num_items_in_batch, share)
-            elif self._step_sentences:
-                loss = loss * (len(nll) * self.current_gradient_accumulation_steps / self._step_sentences)
-        return (loss, outputs) if return_outputs else loss
-
-    def _own_loss(self, outputs: Any, labels: Tensor, items: Any, share: float) -> Tensor:
-        """The function is told this batch's share of the step's tokens, so a mean and a scaled sum both come right."""
-        processes = self.args.world_size if self.args.average_tokens_across_devices else 1
-        items = None if items is None else items * share / processes
-        return self.compute_loss_func(outputs, labels, num_items_in_batch=items)
-
-    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
-        """Log, adding the mean `nll` and `kl` since the last log, and β. A loss that is not finite raises."""
-        if "loss" in logs or "train_loss" in logs:
-            sums = self.accelerator.reduce(self._sums, "sum")
-            if not sums.isfinite().all():
-                raise FloatingPointError(self._diverged("loss"))
-            nll, kl, contrastive, editing, sentences = sums.tolist()
-            if sentences:
-                config = self.model.config
-                logs["nll"] = nll / sentences
-                if not config.deterministic:
-                    logs.update(kl=kl / sentences, beta=config.beta)
-                if config.contrastive != "none":
-                    logs["contrastive"] = contrastive / sentences
-                if editing:
-                    logs["editing"] = editing / sentences
-                if config.teacher_forcing < 1 or hasattr(config, "conditions"):
-                    logs["teacher_forcing"] = config.teacher_forcing
-            self._sums.zero_()
-        super().log(logs, start_time)
-        if self._finished and self.model.config.training_run:
-            self.model.config.training_run["results"] = results_of(self.args, self.state)
-
-    def evaluation_loop(self, *args: Any, **kwargs: Any) -> EvalLoopOutput:
-        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
-        half = torch.float16 if self.args.fp16_full_eval else torch.bfloat16 if self.args.bf16_full_eval else None
-        if callable(getattr(self.optimizer, "eval", None)):  # a schedule-free one has other weights to evaluate
-            self.optimizer.eval()
-        with in_dtype(self.model, half) if half and not self.is_in_train else nullcontext():
-            return self._evaluate_all(*args, **kwargs)
-
-    @property
-    def _reports(self) -> bool:
-        return self._runs_on_text and not self.args.prediction_loss_only
-
-    def _evaluate_all(
-        self, dataloader: Any, description: str, *args: Any, metric_key_prefix: str = "eval", **kwargs: Any
-    ) -> EvalLoopOutput:
-        wants_report = self._reports and description == "Evaluation"
-        output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
-        if not wants_report or self.compute_metrics is not None:
-            output = self._stock_evaluation(dataloader, description, *args, prefix=metric_key_prefix, **kwargs)
-        if not wants_report:
-            return output
-        # Every process scores all the sentences, so none waits long enough to time out, and the first one's figures
-        # count. They must agree on the best checkpoint, and batch norm's statistics or rounding could differ.
-        space = LatentSpace(self.model, self.processing_class, self.args.per_device_eval_batch_size, quiet=True)
-        progress = self.is_local_process_zero() and not self.args.disable_tqdm
-        texts, conversions = all_texts(dataloader.dataset), {}
-        if space.conditions:  # a word is the source of several pairs
-            texts = list({(word, getattr(word, "condition", None)): word for word in texts}.values())
-            conversions = conversion_figures(space, all_pairs(dataloader.dataset))
-        report = measure(space, texts, self.args.eval_samples, self.args.seed, progress) | conversions
-        [report] = broadcast_object_list([report])
-        report["loss"] = report["reconstruction" if self.model.config.deterministic else "negative_elbo"]
-        if report["loss"] is None:
-            raise FloatingPointError(self._diverged("evaluation loss"))
-        figures = {name: float(report[name]) for name in self._logged_figures if report.get(name) is not None}
-        metrics = output.metrics | {f"{metric_key_prefix}_{name}": value for name, value in figures.items()}
-        best = f"eval_{(self.args.metric_for_best_model or '').removeprefix('eval_')}"
-        if best.removeprefix(f"{metric_key_prefix}_") in LOGGED_FIGURES:  # a figure that overflowed ranks last
-            metrics.setdefault(best, -math.inf if self.args.greater_is_better else math.inf)
-        return output._replace(metrics=metrics, num_samples=report["sentences"])
-
-    def _stock_evaluation(self, *args: Any, prefix: str, **kwargs: Any) -> EvalLoopOutput:
-        losses = self._losses = []
-        try:
-            with seeded(self.args.seed):  # every evaluation draws the same noise, and training's is left alone
-                output = super().evaluation_loop(*args, metric_key_prefix=prefix, **kwargs)
-        finally:
-            self._losses = None
-        if losses:
-            output.metrics[f"{prefix}_loss"] = torch.cat(losses).mean().item()
-        return output
-
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
-        if self.optimizer is not None or self.args.new_weights_learning_rate is None:
-            return super().create_optimizer(model)
         given = self.optimizer_cls_and_kwargs
-        optimizer_class, options = given or self.get_optimizer_cls_and_kwargs(self.args, self.model)
-        groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
-        self.optimizer_cls_and_kwargs = optimizer_class, {**options, "params": groups}
+        if self.optimizer is None and self.args.new_weights_learning_rate is not None:
+            optimizer_class, options = given or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            groups = parameter_groups(self.model, self.args, self.get_decay_parameter_names(self.model))
+            self.optimizer_cls_and_kwargs = optimizer_class, {**options, "params": groups}
         try:
             return super().create_optimizer(model)
         finally:
             self.optimizer_cls_and_kwargs = given
 
+    def _fit_prior(self) -> None:
+        if not self._runs_on_text:
+            logger.warning("No prior was fitted, as the model is sharded or has its own collator. Call fit_prior.")
+            return
+        # No more than the run has read, so that a short trial on a large file stays short.
+        read = self.state.global_step * self.get_total_train_batch_size(self.args)
+        start_pass(self.train_dataset, 0)
+        rows = some_rows(self.train_dataset, min(max(read, _MIN_PRIOR_SENTENCES), MAX_PRIOR_SENTENCES), self.args.seed)
+        inputs = all_inputs(rows, self.processing_class)
+        options: Any = {"components": self.args.prior_components, "seed": self.args.seed}
+        fit_prior(self.model, self.processing_class, inputs.texts, condition=inputs.conditions, **options)
 
-def _has_conversions(dataset: Any) -> bool:
-    return any(getattr(a, "condition", None) != getattr(b, "condition", None) for a, b in all_pairs(dataset))
+    # Logs and evaluation
+
+    def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
+        """Log, adding the mean `nll` and `kl` since the last log, and β. A loss that is not finite raises."""
+        if "loss" in logs or "train_loss" in logs:
+            logs.update(self._terms.pop(self.model.config, self.state.global_step))
+        super().log(logs, start_time)
+        if self.state.global_step and not self.is_in_train and self.model.config.training_run:
+            self.model.config.training_run["results"] = results_of(self.args, self.state)
+
+    def evaluation_loop(
+        self, dataloader: Any, description: str, *rest: Any, metric_key_prefix: str = "eval", **kwargs: Any
+    ) -> EvalLoopOutput:
+        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
+        args, prefix = self.args, metric_key_prefix
+        half = torch.float16 if args.fp16_full_eval else torch.bfloat16 if args.bf16_full_eval else None
+        reports = self._runs_on_text and not args.prediction_loss_only and description == "Evaluation"
+        if callable(getattr(self.optimizer, "eval", None)):  # a schedule-free one has other weights to evaluate
+            self.optimizer.eval()
+        output = EvalLoopOutput(predictions=None, label_ids=None, metrics={}, num_samples=0)
+        with in_dtype(self.model, half) if half and not self.is_in_train else nullcontext():
+            if not reports or self.compute_metrics is not None:
+                losses = self._losses = []
+                try:
+                    with seeded(args.seed):  # every evaluation draws the same noise, and training's is left alone
+                        output = super().evaluation_loop(
+                            dataloader, description, *rest, metric_key_prefix=prefix, **kwargs
+                        )
+                finally:
+                    self._losses = None
+                if losses:
+                    output.metrics[f"{prefix}_loss"] = torch.cat(losses).mean().item()
+            return held_out_metrics(self, dataloader.dataset, prefix, output) if reports else output
+
+    # Saving and pushing
+
+    def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
+        """Save the model, its processor, the run's settings and a model card, all or nothing."""
+        is_checkpoint = _internal_call and self.is_in_train
+        if is_checkpoint and output_dir and self.args.should_save:
+            Path(output_dir, STATE_NAME).unlink(missing_ok=True)  # written last, it marks the checkpoint as whole
+        self._save_in(output_dir, card=not is_checkpoint)
+        if self.args.push_to_hub and not _internal_call:
+            self.push_to_hub(commit_message="Model save")
+
+    def _save_in(self, output_dir: str | None = None, card: bool = True, overwrite: Overwrite | None = None) -> None:
+        """Call it on every process, since a sharded model is gathered."""
+        self._check_weights()
+        args, folder = self.args, Path(output_dir or self.args.output_dir)
+        name = str(output_dir or self.hub_model_id or folder) if card else None
+        saving = saving_in(folder, self.model.config, name, overwrite) if args.should_save else nullcontext(folder)
+        with saving as staging:
+            if args.save_delta and not self.is_in_train:  # a checkpoint is whole, so that resuming is exact
+                self._save_delta(staging)
+            else:
+                token, args.hub_token = args.hub_token, None  # the stock method pickles the arguments
+                try:
+                    super().save_model(str(staging), _internal_call=True)
+                finally:
+                    args.hub_token = token
+            if args.should_save:
+                save_run_files(staging, self.model, args, self._batching.fingerprint)
+                # Logs that are there already may be an earlier run's.
+                if overwrite or (self.state.global_step and (folder / STATE_NAME).is_file()):
+                    self.state.save_to_json(str(staging / STATE_NAME))
+
+    def _save_delta(self, folder: Path) -> None:
+        is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
+        weights = self.accelerator.get_state_dict(self.model_wrapped) if is_sharded else None
+        if self.args.should_save:
+            try:
+                self.model.save_pretrained(folder, state_dict=weights, delta=True)
+            except BackboneUnavailable as error:  # a finished run is worth more than a small folder
+                logger.warning(f"The model is saved whole, not as a delta. {error}")
+                self.model.save_pretrained(folder, state_dict=weights)
+            save_processor(self, folder)
+
+    def _check_weights(self) -> None:
+        if not all(weights.isfinite().all() for weights in self.model.parameters()):
+            raise diverged("weights", self.state.global_step)
+
+    def _save_rng_state(self, output_dir: str) -> None:
+        """Private, as no hook lies between this and marking the checkpoint as whole, which must wait for everyone."""
+        super()._save_rng_state(output_dir)
+        self.accelerator.wait_for_everyone()
+
+    def save_state(self) -> None:
+        """Save the run's logs in `output_dir`."""
+        if self.is_world_process_zero():
+            with replacing_file(Path(self.args.output_dir, STATE_NAME)) as draft:
+                self.state.save_to_json(str(draft))
+
+    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
+        """Write the card in `output_dir`. Of the stock arguments, `tasks` and `dataset_args` are not used."""
+        write_card(self, signature(super().create_model_card).bind(*args, **kwargs).arguments)
+
+    def init_hf_repo(self, token: str | None = None, private: bool | None = None) -> None:
+        """Create the repository. If it is to be private, one that exists and is public raises a `ValueError`."""
+        open_run_repository(self, token, private)
+
+    def push_to_hub(
+        self,
+        commit_message: str | None = "End of training",
+        blocking: bool = True,
+        token: str | None = None,
+        revision: str | None = None,
+        private: bool | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Save, then upload the model, its processor, its card and the run's settings and logs, in one commit.
+
+        No other file of `output_dir` goes up. The arguments are the stock ones, and `kwargs` are `create_model_card`'s.
+        """
+        options = {"blocking": blocking, "token": token, "revision": revision, "private": private}
+        return save_and_push(self, commit_message, kwargs, **options)
+
+    def _push_saved_model(self, message: str | None) -> Any:
+        return push_saved(self, message)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        """Private, as no hook can stop the stock upload of all `output_dir`, with the user's files and the token."""
+        push_checkpoint(self, Path(checkpoint_folder))
+
+
+def _check_delta(model: Any, args: VAETrainingArguments) -> None:
+    check_has_backbones(model.config, public=args.push_to_hub)
+    model._check_delta(Path(args.output_dir))

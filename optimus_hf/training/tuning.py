@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from torch import nn
+from transformers import Trainer
 
 from ..models.lora import attach_lora, lora_layers, merge_lora
 from .arguments import VAETrainingArguments
@@ -14,6 +15,27 @@ _EDITOR_RATE = 4  # times that of the other new weights, which a higher one woul
 
 def changes_trainable_weights(args: VAETrainingArguments) -> bool:
     return args.freeze_embeddings or (args.encoder_tuning, args.decoder_tuning) != ("full", "full")
+
+
+def check_tuning(trainer: Trainer) -> None:
+    args, model = trainer.args, trainer.model
+    if changes_trainable_weights(args) and (trainer.model_init is not None or trainer.optimizer is not None):
+        raise ValueError(
+            "encoder_tuning, decoder_tuning and freeze_embeddings take effect in train(), too late for model_init "
+            "or a ready-made optimizer. Pass model= and optimizer_cls_and_kwargs=, or freeze the weights yourself."
+        )
+    if changes_trainable_weights(args) and not model._backbones():
+        raise ValueError(
+            "encoder_tuning, decoder_tuning and freeze_embeddings apply to pretrained backbones, and "
+            f"{type(model).__name__} has none. Leave them out."
+        )
+    if trainer.is_fsdp_enabled and "lora" in (args.encoder_tuning, args.decoder_tuning):
+        raise ValueError(
+            "Adapters cannot be merged into sharded weights. With FSDP, set encoder_tuning and decoder_tuning to "
+            "full or frozen."
+        )
+    if trainer.is_fsdp_enabled and any(regularizer.keeps_state for regularizer in model.regularizers):
+        raise ValueError("A regulariser's state, such as a momentum encoder, cannot be sharded. Train it without FSDP.")
 
 
 @contextmanager

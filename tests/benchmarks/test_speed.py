@@ -54,10 +54,9 @@ def test_the_baseline_takes_the_same_training_step(pair):
     torch.testing.assert_close(baseline.to_memory.weight, weight - weight.grad)
 
 
-@pytest.mark.parametrize(
-    "jobs", [["encode"], pytest.param(["train", "decode", "interpolate", "likelihood"], marks=pytest.mark.slow)]
-)
-def test_the_command_runs_on_random_models(jobs):
+@pytest.mark.slow
+def test_the_command_runs_on_random_models():
+    jobs = ["encode", "train", "decode", "interpolate", "likelihood"]
     flags = "--random", "tiny", "--repeats", "2", "--dtypes", "float32", "--json", "--jobs", *jobs
     run = subprocess.run([sys.executable, "-m", "benchmarks.speed", *flags], cwd=ROOT, stdout=subprocess.PIPE)
     report = json.loads(run.stdout)

@@ -5,7 +5,7 @@ from itertools import count, islice
 import pytest
 
 from optimus_hf import load_sentences
-from optimus_hf.data.documents import Splitter
+from optimus_hf.data.splitting import Splitter
 
 SENTENCES = ["Dr. Ames left the U.S. in 1990.", "It cost 3.5 million.", "Was the harbour really worth all of that?"]
 ARTICLE = f"History\n\n{' '.join(SENTENCES)}\nThe list goes {'on and ' * 31}on."

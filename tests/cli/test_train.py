@@ -8,7 +8,7 @@ from safetensors import SafetensorError
 from tiny import SENTENCES, assert_same_weights
 
 from optimus_hf import LatentSpace, OptimusForVAE, VAETrainingArguments, get_recipe
-from optimus_hf.cli.train import _where_it_changes
+from optimus_hf.training.run import _where_it_changes
 
 
 @pytest.fixture
@@ -68,13 +68,13 @@ def test_with_no_file_it_ends_with_an_interpolation(train):
 
 def test_kernel_caches_are_sized_before_the_model_first_runs(train, monkeypatch):
     monkeypatch.delenv("LRU_CACHE_CAPACITY", raising=False)
-    sizes, encode = [], LatentSpace.encode
+    sizes, encode = [], OptimusForVAE.encode
 
     def noting(*args, **kwargs):
         sizes.append(os.environ.get("LRU_CACHE_CAPACITY"))
         return encode(*args, **kwargs)
 
-    monkeypatch.setattr(LatentSpace, "encode", noting)
+    monkeypatch.setattr(OptimusForVAE, "encode", noting)
     assert train("in.txt")[0] == 0
     assert sizes[0] == "16" and "LRU_CACHE_CAPACITY" not in os.environ
 

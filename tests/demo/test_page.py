@@ -54,6 +54,9 @@ def box(page, label):
 
 def use(page, tab, button, **typed):
     page.get_by_role("tab", name=tab).click()
+    expect(page.get_by_role("button", name=button)).to_be_visible()
+    # A tab that is still being built forgets what is typed.
+    page.evaluate("new Promise(done => requestIdleCallback(() => done()))")
     for label, text in typed.items():
         box(page, label.replace("_", " ")).fill(text)
     page.get_by_role("button", name=button).click()
@@ -103,6 +106,7 @@ def test_twenty_requests_at_once_get_their_own_answers(url, space):
         client.predict(A, B, 10**9, api_name="/interpolate")
 
 
+@pytest.mark.slow
 def test_the_space_runs(trained):
     variables = {"MODEL": str(trained), "GRADIO_SERVER_PORT": str(free_port())}
     with serving([sys.executable, "app.py"], ROOT / "examples/space", **variables) as url:

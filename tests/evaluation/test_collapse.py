@@ -39,6 +39,7 @@ def test_a_healthy_run(run, caplog, capsys):
     assert capsys.readouterr().out.count("' -> ") == 2 * 4  # at steps 50, 100, 150 and 200
 
 
+@pytest.mark.slow
 def test_a_model_that_loses_its_latent_is_caught_before_halfway(run, trained, caplog):
     model = OptimusForVAE.from_pretrained(trained)
     run(model, beta_schedule="linear", beta_zero_ratio=0.1, beta_ramp_ratio=0.0, beta_max=50.0, max_steps=500)
@@ -74,7 +75,7 @@ def test_text_unknown_to_the_encoder_is_named_as_the_cause(space, caplog):
 
 def test_a_model_trained_without_noise_is_judged_and_sampled_without_it(trained, space, caplog):
     model = OptimusForVAE.from_pretrained(trained, sample_posterior=False)
-    model.posterior_head.logvar_offset += 12  # noise that would drown the mean
+    model.config.logvar_offset += 12  # noise that would drown the mean
     assert not evaluate_vae(model, space.processor, HELD_OUT, samples=1)["collapsed"]
     assert "trained without noise" in caplog.text
     fit_prior(model, space.processor, HELD_OUT, components=1)

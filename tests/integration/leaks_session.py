@@ -70,7 +70,7 @@ def run(backbones, token):
     corpus = f"{used_folder('data')}/corpus.txt"
     resumed.push_to_hub(blocking=False, dataset=corpus, finetuned_from=backbones[0]).result()
     card = Path("resumed/README.md")
-    card.write_text(card.read_text().replace("## Limits", "My own words.\n\n## Limits"))
+    card.write_text(card.read_text() + f"My own words, on {corpus}\n")
     resumed.save_model()
     resumed.hub_model_id = "me/edited"
     resumed.push_to_hub()

@@ -1,5 +1,6 @@
 """What every architecture promises."""
 
+import ast
 import json
 
 import pytest
@@ -8,7 +9,7 @@ from tiny import assert_same_weights
 from transformers import AutoModel, AutoProcessor
 
 from optimus_hf import LatentSpace, evaluate_vae
-from optimus_hf.data.collator import all_texts
+from optimus_hf.data.collator import all_inputs, all_texts
 
 CURES = [{}, {"bn_gamma": 0.6}, {"contrastive": "ceae"}, {"contrastive": "samples"}]
 every_cure = pytest.mark.parametrize("cure", CURES, ids=["plain", "bn", "ceae", "samples"])
@@ -62,7 +63,7 @@ def test_the_cache_gives_what_rereading_the_prefix_does(build_any, architecture,
 
 
 @every_cure
-def test_a_trained_model_reloads_whole(build_any, make_trainer, architecture, cure, tmp_path):
+def test_a_trained_model_reloads_whole(build_any, make_trainer, architecture, cure, tmp_path, capsys):
     model, processor, data = build_any(architecture, **cure)
     before = {name: weights.clone() for name, weights in model.named_parameters()}
     trainer = make_trainer(model, processor, data, prior_components=2, beta_schedule="constant")
@@ -75,7 +76,11 @@ def test_a_trained_model_reloads_whole(build_any, make_trainer, architecture, cu
     torch.testing.assert_close(*(space.encode(some(data)) for space in spaces))
     assert spaces[0].sample(3, seed=0, max_new_tokens=5) == spaces[1].sample(3, seed=0, max_new_tokens=5)
     snippet = (tmp_path / "saved/README.md").read_text("utf-8").split("```python")[1].split("```")[0]
-    assert cure or exec(snippet, {}) is None
+    if not cure:  # the card's example opens this model, and prints five of its sentences
+        capsys.readouterr()
+        exec(snippet, names := {})
+        assert_same_weights(names["space"].model, model)
+        assert len(ast.literal_eval(capsys.readouterr().out)) == 5
 
 
 @pytest.mark.parametrize("cure", CURES[::2], ids=["plain", "ceae"])
@@ -105,7 +110,8 @@ def test_it_trains_under_bfloat16(build_any, make_trainer, architecture, cure):
 @pytest.mark.parametrize("cure", CURES[::2], ids=["plain", "ceae"])
 def test_the_trainer_and_the_report_agree(build_any, make_trainer, architecture, cure):
     model, processor, data = build_any(architecture, decode_length=4, **cure)
-    report = evaluate_vae(model, processor, all_texts(data), samples=1, seed=42)
+    inputs = all_inputs(data, processor)
+    report = evaluate_vae(model, processor, inputs.texts, samples=1, seed=42, condition=inputs.conditions)
     json.dumps(report, allow_nan=False)
     metrics = make_trainer(model, processor, data).evaluate(data)
     assert metrics["eval_loss"] == pytest.approx(report["reconstruction" if cure else "negative_elbo"])

@@ -10,7 +10,7 @@ from pages import PAGES, README, TUTORIAL, blocks, commands, tagged_blocks
 from tiny import SENTENCES, VERBS
 
 from optimus_hf.cli import COMMANDS
-from optimus_hf.training.recipes import RECIPES
+from optimus_hf.models.optimus.architecture import RECIPES
 
 
 def every(tag):
@@ -36,11 +36,18 @@ def folder(trained, shipped, backbone, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("code", every("python"))
-def test_snippets_run(folder, backbone, tmp_path, capsys, code):
+def test_snippets_run(folder, backbone, tmp_path, code):
     before = set(tmp_path.iterdir())
     code = code.replace("google-bert/bert-base-cased", backbone("bert"))
-    exec(code.replace("openai-community/gpt2", backbone("gpt2")), {})
-    assert capsys.readouterr().out or set(tmp_path.iterdir()) > before
+    printed = []
+    exec(
+        code.replace("openai-community/gpt2", backbone("gpt2")), {"print": lambda *values, **_: printed.append(values)}
+    )
+    assert len(printed) >= code.count("print(")
+    assert [values for values in printed if re.search(r"\bnan\b|^\((None|\[\]|''),\)$", repr(values))] == []
+    new = set(tmp_path.iterdir()) - before
+    assert all(tmp_path / name in new for name in re.findall(r'save_pretrained\("([^"]+)"', code))
+    assert printed or new
 
 
 @pytest.mark.parametrize("script", every("sh"))

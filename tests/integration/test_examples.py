@@ -1,3 +1,4 @@
+import ast
 import json
 import runpy
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 from tiny import CORPUS, SENTENCES
 
-from optimus_hf import LatentSpace
+from optimus_hf import LatentSpace, Posterior, Prior
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -58,3 +59,27 @@ def test_posterior_means(run_example):
     assert {path.name for path in out.iterdir()} == {f"{name}-{n}.png" for name in ("vae", "bn-vae") for n in (2, 4)}
     with pytest.raises(SystemExit):
         run_example("posterior_means.py")
+
+
+def run_script(monkeypatch, name, *argv):
+    monkeypatch.setattr(sys, "argv", [name, *map(str, argv)])
+    runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+
+def test_von_mises_fisher(monkeypatch, tmp_path, capsys):
+    for interface in (Posterior, Prior):  # the script's classes are forgotten afterwards
+        monkeypatch.setattr(interface, "_known", dict(interface._known))
+    (tmp_path / "in.txt").write_text("\n".join(SENTENCES))
+    run_script(monkeypatch, "von_mises_fisher.py", tmp_path / "in.txt", tmp_path / "out", 4)
+    report = ast.literal_eval(capsys.readouterr().out.splitlines()[-4])
+    posterior = LatentSpace.from_pretrained(tmp_path / "out").posterior(SENTENCES)
+    assert type(posterior).__name__ == "VonMisesFisher"
+    assert report["kl"] == pytest.approx(posterior.kl().mean().item(), rel=1e-3)
+
+
+def test_steer_by_gradient(monkeypatch, trained, tmp_path, capsys):
+    rows = [f"{text},{'two' if text.startswith('Two') else 'one'}" for text in CORPUS[::13]]
+    (tmp_path / "in.csv").write_text("\n".join(["text,label", *rows]))
+    run_script(monkeypatch, "steer_by_gradient.py", tmp_path / "in.csv", "two", CORPUS[0], "--model", trained)
+    before, after, chance = capsys.readouterr().out.splitlines()[-1].split("\t")
+    assert before.startswith("A ") and after.startswith("Two ") and float(chance) > 0.5

@@ -58,7 +58,7 @@ def test_saved_deltas_give_their_recorded_outputs(saved):
         assert_as_recorded(LatentSpace(OptimusForVAE.from_pretrained(folder / name), processor), recorded, 1e-4)
 
 
-@pytest.mark.parametrize("saved", [4], indirect=True)
+@pytest.mark.parametrize("saved", range(4, FORMAT_VERSION + 1), indirect=True)
 def test_saved_vectors_with_a_wording_keep_their_meaning(saved):
     folder, expected = saved
     space, texts = LatentSpace.from_pretrained(folder / "model", device="cpu"), expected["sentences"][:3]

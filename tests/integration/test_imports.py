@@ -8,16 +8,15 @@ import optimus_hf.tasks
 PACKAGE = Path(optimus_hf.__file__).parent
 # A part imports only from parts on earlier lines.
 ORDER = [
-    ["checks", "kernels"],
+    ["checks", "cpu"],
     ["saving"],
     ["latent"],
     ["models"],
     ["data"],
-    ["checkpoints"],
     ["space"],
     ["evaluation"],
     ["training", "plots"],
-    ["tasks"],
+    ["tasks", "exporting"],
     ["demo"],
     ["cli"],
 ]
@@ -31,7 +30,7 @@ def test_parts_import_only_from_below():
         for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if parts[0] in RANK and isinstance(node, ast.ImportFrom) and node.level == len(parts):
                 crossings.append((parts[0], node.module.split(".")[0]))
-    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "kernels", "saving"}
+    assert {source for source, _ in crossings} == RANK.keys() - {"checks", "cpu", "saving"}
     assert [(source, target) for source, target in crossings if RANK[target] >= RANK[source]] == []
 
 

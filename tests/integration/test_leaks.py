@@ -63,7 +63,7 @@ def test_the_token_is_in_no_file_here(hub, folder):
 
 def test_the_token_is_neither_printed_nor_saved_for_a_moment(build, make_trainer, tmp_path, monkeypatch):
     trainer = make_trainer(*build(), hub_token=TOKEN)
-    monkeypatch.setattr("optimus_hf.training.resumable.save_run_files", lambda *_: sys.exit())  # as if killed here
+    monkeypatch.setattr("optimus_hf.training.trainer.save_run_files", lambda *_: sys.exit())  # as if killed here
     with pytest.raises(SystemExit):
         trainer.save_model()
     assert [path for path in (tmp_path / "run").glob("*.*") if TOKEN.encode() in path.read_bytes()] == []
@@ -91,7 +91,8 @@ def test_the_users_files_stay_as_they_are(hub, folder):
 
 def test_an_edited_card_goes_up_naming_the_repository(hub):
     card = hub.files("me/edited")["README.md"].decode()
-    assert "My own words." in card and 'from_pretrained("me/edited")' in card and "| data | corpus.txt |" in card
+    assert "My own words, on corpus.txt" in card and 'from_pretrained("me/edited")' in card
+    assert "| data | corpus.txt |" in card
 
 
 def test_tensorboard_gets_its_curves(hub, tmp_path):

@@ -1,4 +1,4 @@
-"""Real backbones from the Hub. These tests download about 2.5 GB and take several minutes."""
+"""Real backbones from the Hub. These tests download about 4 GB and take several minutes."""
 
 import json
 import subprocess
@@ -39,10 +39,34 @@ def test_real_backbones(names, make_trainer, tmp_path):
     trainer.train()
     trainer.save_model()
     space = LatentSpace.from_pretrained(tmp_path / "run")
-    learned = space._without_wording(space.encode(texts))
+    learned = space._run.blank(space.encode(texts))
     assert space.decode(learned) == space.decode(learned, use_cache=False) == texts
     unseen = ["Send $250 to Zoë, 你好."]
     assert space.reconstruct(unseen) == unseen
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM2-135M"),
+        ("sentence-transformers/all-mpnet-base-v2", "distilbert/distilgpt2"),
+        ("google-t5/t5-small", "distilbert/distilgpt2"),
+    ],
+    ids=["modernbert", "mpnet", "t5"],
+)
+def test_any_backbone_trains_saves_and_reconstructs(names, make_trainer, tmp_path):
+    texts, recipe = ["A dog runs.", "The café doesn't open before 9:30."], get_recipe("fast")
+    torch.manual_seed(0)
+    model = OptimusForVAE.from_encoder_decoder_pretrained(*names, **recipe.model)
+    processor = OptimusProcessor.from_encoder_decoder_pretrained(*names)
+    trainer = make_trainer(model, processor, texts, **recipe.training | {"max_steps": 6})
+    trainer.train()
+    trainer.save_model()
+    losses = [entry["nll"] for entry in trainer.state.log_history if "nll" in entry]
+    assert losses[-1] < losses[0]
+    space = LatentSpace.from_pretrained(tmp_path / "run", device="cpu")
+    torch.testing.assert_close(space.encode(texts), LatentSpace(model, processor).encode(texts))
+    assert space.reconstruct(texts) == texts
 
 
 def test_the_built_in_corpus_gives_a_path(cli, tmp_path):

@@ -51,6 +51,7 @@ def run(*command):
     return done
 
 
+@pytest.mark.slow
 def test_the_train_command_speaks_once_for_two_processes(command, tmp_path):
     done = run(*torchrun(), "-m", "optimus_hf", *command, "--streaming", "--output-dir", tmp_path / "out")
     assert json.loads(done.stdout)["steps"] == 4 and done.stderr.count("a stream of sentences on 2 processes") == 1

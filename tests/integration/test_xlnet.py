@@ -31,6 +31,7 @@ def run(example, backbone, monkeypatch, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_example_lowers_its_loss_and_leaves_a_vae(run, backbone, monkeypatch):
     trainers, save = [], VAETrainer.save_model
     monkeypatch.setattr(VAETrainer, "save_model", lambda self: trainers.append(self) or save(self))

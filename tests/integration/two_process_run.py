@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from transformers import AutoModel, AutoProcessor
 
-from optimus_hf import VAETrainer, VAETrainingArguments, load_sentences
+from optimus_hf import DiagonalGaussian, VAETrainer, VAETrainingArguments, load_sentences
 from optimus_hf.data.collator import TextCollator
 
 root, processes = Path(sys.argv[1]), int(sys.argv[2])
@@ -52,7 +52,7 @@ for folder in sorted(root.glob("start-*")):
     if "stream" in folder.name:
         trainer.evaluate(data)
         # With a collator of the user's, each process scores a share. Without noise, their mean has one right value.
-        model._draw = lambda posterior: posterior.mean
+        DiagonalGaussian.sample = lambda posterior, generator=None: posterior.mean
         shared = VAETrainer(model, arguments, TextCollator(processor)).evaluate(sentences[:9])["eval_loss"]
         assert abs(shared - model(**processor(sentences[:9], return_tensors="pt")).loss) < 1e-3
     trainer.save_state()

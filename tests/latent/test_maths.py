@@ -6,7 +6,6 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from optimus_hf import DiagonalGaussian, interpolate
-from optimus_hf.latent.objectives import vae_loss
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -23,16 +22,29 @@ def test_samples_have_the_posterior_moments():
     assert draws.std().item() == pytest.approx(2, abs=0.04)
 
 
-def test_loss_by_hand():
+@pytest.fixture
+def vae_loss(build_any):
+    """The training loss of sentences of 5 and 4 tokens, or more of 4, whose posteriors have these KLs."""
+
+    def vae_loss(nll, kl, **objective):
+        model = build_any("lstm", **objective)[0].train()
+        model.kl = lambda posterior: kl
+        labels = torch.tensor([[1] * 5] + [[1] * 4 + [-100]] * (len(nll) - 1))
+        return model.vae_output(nll, labels, DiagonalGaussian(kl, kl), kl, {}).loss
+
+    return vae_loss
+
+
+def test_loss_by_hand(vae_loss):
     nll, kl = torch.tensor([10.0, 20.0]), torch.tensor([[0.25, 2.0], [1.0, 0.5]])
     assert vae_loss(nll, kl, beta=2) == (10 + 4.5 + 20 + 3) / 2
     assert vae_loss(nll, kl, beta=2, kl_threshold=0.5) == (10 + 4 + 20 + 2) / 2
-    assert vae_loss(nll, kl, beta=2, lengths=torch.tensor([5, 4])) == (2 + 4.5 + 5 + 3) / 2
+    assert vae_loss(nll, kl, beta=2, length_weighted_loss=True) == (2 + 4.5 + 5 + 3) / 2
 
 
-def test_threshold_has_the_gradient_of_the_papers_hinge():
+def test_threshold_has_the_gradient_of_the_papers_hinge(vae_loss):
     kl = torch.rand(6, 5, generator=torch.Generator().manual_seed(0), requires_grad=True)
-    ours = torch.autograd.grad(vae_loss(torch.zeros(6), kl, 1.0, 0.5), kl)
+    ours = torch.autograd.grad(vae_loss(torch.zeros(6), kl, kl_threshold=0.5), kl)
     torch.testing.assert_close(ours, torch.autograd.grad(kl.clamp_min(0.5).sum(1).mean(), kl))
 
 

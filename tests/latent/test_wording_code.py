@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from optimus_hf.latent.alignment import align
-from optimus_hf.latent.posterior import DiagonalGaussian
+from optimus_hf.latent.posterior import DiagonalGaussian, WithWording
 from optimus_hf.latent.wording import EMPTY, MAX_VOCABULARY, read_wording, with_blank, with_wording
 
 CAPACITY, LEARNED = 20, 5
@@ -78,8 +78,7 @@ def test_what_is_no_sentences_wording_is_blank():
 
 def test_a_wording_has_no_noise_and_no_kl():
     mean, logvar = torch.randn(3, 7), torch.randn(3, 7)
-    logvar[:, 2:] = -torch.inf
-    posterior = DiagonalGaussian(mean, logvar, 2)
+    posterior = WithWording(mean, DiagonalGaussian(mean[:, :2], logvar[:, :2]))
     normal = torch.distributions.Normal
     expected = torch.distributions.kl_divergence(normal(mean[:, :2], (logvar[:, :2] / 2).exp()), normal(0, 1))
     torch.testing.assert_close(posterior.kl(), torch.cat([expected, torch.zeros(3, 5)], 1))

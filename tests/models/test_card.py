@@ -3,12 +3,15 @@ import json
 import re
 
 import pytest
+import yaml
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
+from pages import ROOT
 from tiny import SENTENCES
 
 from optimus_hf import BetaScheduleCallback, LatentSpace
-from optimus_hf.models.card import write_card
+from optimus_hf.models.card import is_model_card, write_card, write_shared_card
+from optimus_hf.saving.sources import SHIPPED
 
 
 def table(folder):
@@ -71,17 +74,60 @@ def test_names_stay_text(build, make_trainer, tmp_path, capsys):
     assert capsys.readouterr().out.startswith("[")
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [lambda _: b"# My project\xe9", lambda card: card.replace(b"## Limits", b"## Mine"), lambda card: card + b"More."],
-)
-def test_text_that_someone_wrote_is_kept(cli, trained, space, tmp_path, edit):
+def test_a_save_rewrites_our_section_and_keeps_the_text_around_it(build, space, cli, trained, tmp_path):
+    LatentSpace(*build()).save_pretrained(tmp_path)
+    above, below = b"\r\n# Caf\xe9 {0}\r\n\r\n---\r\n", b"\r\nMore, in /home/ann/notes."
+    card, start = tmp_path / "README.md", b"<!-- optimus-hf: a save"
+    card.write_bytes(card.read_bytes().replace(start, above + start).replace(b"## Limits", b"## Stale") + below)
+    assert cli("export", tmp_path, "--model", trained, "--overwrite")[0] == 0
+    once = card.read_bytes()
+    assert above + start in once and once.endswith(below) and b"| latent_size | 32 |" in once and b"Stale" not in once
     space.save_pretrained(tmp_path)
+    assert card.read_bytes() == once
+
+
+OLD_CARD = (ROOT / "tests/formats/4/model/README.md").read_bytes()
+NOT_OURS = {
+    "own": lambda _: b"# My project\xe9",
+    "utf-16": lambda card: card.decode().encode("utf-16"),
+    "no end": lambda card: card.replace(b"<!-- optimus-hf: end", b"Mine. <!--"),
+    "two starts": lambda card: card.replace(b"<!-- optimus-hf: end", b"Mine. <!--") + card,
+    "old": lambda _: OLD_CARD,
+    "old, edited": lambda _: OLD_CARD.replace(b"## Use", b"Mine.\n\n## Use"),
+    "bad metadata": lambda card: card.replace(b"---\n", b"---\na: [\n", 1),
+    "a list for metadata": lambda _: b"---\n- a\n---\n",
+}
+
+
+@pytest.mark.parametrize("edit", NOT_OURS.values(), ids=NOT_OURS)
+def test_a_card_without_one_marked_section_is_left_alone(space, tmp_path, caplog, edit):
+    write_card(tmp_path, space.model.config, "my-vae")
     (tmp_path / "README.md").write_bytes(theirs := edit((tmp_path / "README.md").read_bytes()))
-    space.save_pretrained(tmp_path)
-    status, _, error = cli("train", "--model", trained, "--output-dir", tmp_path, "--max-steps", 1, "--overwrite")
-    assert status == 0 and "It is kept" in error
-    assert (tmp_path / "README.md").read_bytes() == theirs
+    write_card(tmp_path, space.model.config, "other", is_another_model=True)
+    assert (tmp_path / "README.md").read_bytes() == theirs and "It is kept" in caplog.text
+
+
+def test_a_shared_card_has_the_users_part_of_both_copies_and_no_path(build, tmp_path):
+    config = build()[0].config
+    config.training_run = {"metadata": {"tags": ["from /home/ann/x -->"]}}
+    for name, header, above, below in (
+        ("hub", "pinned: true", "Said on the Hub.", "Replaced."),
+        ("local", "notes: /home/ann/notes.txt", "", "See `/home/ann/runs/log.txt`."),
+    ):
+        (tmp_path / name).mkdir()
+        write_card(tmp_path / name, config, "/home/ann/vae")
+        text = (tmp_path / name / "README.md").read_text("utf-8").replace("---\n", f"---\n{header}\n", 1)
+        (tmp_path / name / "README.md").write_text(text.replace("\n<!--", f"{above}\n<!--", 1) + below, "utf-8")
+    config.training_run = None
+    write_shared_card(tmp_path, config, "me/vae", [], tmp_path / "hub/README.md", tmp_path / "local/README.md")
+    card = ModelCard.load(tmp_path / "README.md")
+    assert (card.data.pinned, card.data.notes, card.data.tags) == (True, "notes.txt", ["vae", "text-vae"])
+    assert "Said on the Hub." in card.text and card.text.endswith("See `log.txt`.") and "ann/" not in card.content
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_an_included_card_is_marked(name):
+    assert is_model_card(SHIPPED[name] / "README.md")
 
 
 def test_metadata_that_someone_added_is_kept(space, tmp_path):
@@ -95,13 +141,13 @@ def test_metadata_that_someone_added_is_kept(space, tmp_path):
         assert "## Use" in card.text and card.data.base_model is None
 
 
-@pytest.mark.parametrize(
-    "line", ["2024: x", "eval_results: 3", "model-index: [{name: x}]", "a: b  # why", "a: [", "- a"]
-)
-def test_metadata_that_cannot_be_written_back_is_left_alone(space, tmp_path, line):
-    (tmp_path / "README.md").write_text(theirs := f"---\n{line}\n---\n")
+@pytest.mark.parametrize("line", ["2024: x", "model-index: [{name: x}]", "colour: '#fff'", "a: b  # why"])
+def test_unusual_metadata_is_kept_and_a_comment_stops_its_update(space, tmp_path, caplog, line):
+    (tmp_path / "README.md").write_text(f"---\n{line}\n---\n")
     write_card(tmp_path, space.model.config, "my-vae")
-    assert (tmp_path / "README.md").read_text() == theirs
+    _, header, text = (tmp_path / "README.md").read_text("utf-8").split("---\n", 2)
+    assert yaml.safe_load(line).items() <= yaml.safe_load(header).items() and "## Use" in text
+    assert (header == f"{line}\n") == ("not updated" in caplog.text) == ("why" in line)
 
 
 def test_a_licence_added_after_saving_reaches_copies(build, make_trainer, cli, tmp_path):

@@ -64,7 +64,7 @@ def test_the_positive_is_the_code_under_averaged_weights(build_any, architecture
         change = 0.1 * torch.randn_like(own)
         own.data += change
         other.data += 0.25 * change
-    model._momentum.update(model)
+    model.regularizers[-1].on_step_end(model)
     model.config.contrastive_share = 0.4
     output = model(**batch)
     assert model.posterior_head.norm.num_batches_tracked == 2  # the momentum encoder's passes do not count
@@ -80,7 +80,7 @@ def test_a_ceae_run_lowers_its_noise_and_moves_its_momentum_encoder(build_any, m
 
     def note(model, *_):
         if model.training:
-            seen.append((model.config.latent_noise, model._momentum.weights["encoder.embedding.weight"].norm().item()))
+            seen.append((model.config.latent_noise, model.run_state["encoder.embedding.weight"].norm().item()))
 
     model.register_forward_hook(note)
     trainer = make_trainer(model, processor, data, max_steps=10)
@@ -88,7 +88,7 @@ def test_a_ceae_run_lowers_its_noise_and_moves_its_momentum_encoder(build_any, m
     start = first_noise([count - 2 for count in processor.count_tokens(data)], 8)
     noises, sums = zip(*seen, strict=True)
     assert noises == pytest.approx([start / stage for stage in range(1, 9)] + [0, 0])
-    assert len(set(sums)) == 10 and not model._momentum.weights
+    assert len(set(sums)) == 10 and not model.run_state
     labels = [axis.get_ylabel().split()[0] for axis in plot_training(trainer.state.log_history).axes]
     assert labels == ["reconstruction", "contrastive"]
 

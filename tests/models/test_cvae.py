@@ -1,12 +1,10 @@
-import pickle
-
 import pytest
 import torch
 from datasets import Dataset
 from tiny import VERBS
 
 from optimus_hf import LatentSpace, Seq2SeqCVAE, Seq2SeqCVAEProcessor, evaluate_forms, plot_training
-from optimus_hf.data.collator import TextCollator, all_texts
+from optimus_hf.data.collator import TextCollator, all_inputs
 from optimus_hf.evaluation.forms import character_bleu, gaussian_scores
 from optimus_hf.models.forms import TENSES
 
@@ -47,8 +45,7 @@ def test_pairs_put_each_side_in_its_place(build_any):
         3,
     )
     assert processor("talks", condition="third", target="talks")["condition_ids"] == [1]
-    word = pickle.loads(pickle.dumps(all_texts(Dataset.from_list(rows))[7]))
-    assert (word, word.condition) == ("balks", "third")
+    assert all_inputs(Dataset.from_list(rows), processor).keys()[7] == ("balks", "third")
 
 
 def test_the_condition_reaches_both_halves_and_each_latent_its_state(build_any):

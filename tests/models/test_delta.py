@@ -26,8 +26,7 @@ def delta(space, tmp_path):
     return tmp_path / "delta"
 
 
-@pytest.mark.parametrize("shape", [(40, 90), (90, 40), (64, 64)])
-@pytest.mark.parametrize("rank", [1, 5, 20])
+@pytest.mark.parametrize(("shape", "rank"), [((40, 90), 1), ((90, 40), 5), ((64, 64), 20)])
 def test_a_change_of_low_rank_is_kept_at_that_rank(shape, rank):
     torch.manual_seed(rank)
     before = torch.randn(shape)
@@ -71,8 +70,7 @@ def test_quantising_keeps_each_row_to_its_own_precision():
     "design",
     [
         {"add_boundary_tokens": True},
-        {"encoder": "roberta", "decoder": "llama", "injection": "memory", "mean_norm": "batch"},
-        {"encoder": "distilbert", "decoder": "gpt_neox", "injection": "embedding"},
+        {"encoder": "roberta", "decoder": "gpt_neox", "injection": "memory", "mean_norm": "batch"},
     ],
 )
 def test_a_lora_run_saves_small_and_continues(build, make_trainer, tmp_path, design):

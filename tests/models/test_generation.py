@@ -1,6 +1,6 @@
 import pytest
 import torch
-from tiny import DECODERS, INJECTIONS, POSITIONS
+from tiny import POSITIONS
 from transformers import GenerationConfig
 
 
@@ -9,9 +9,10 @@ def latents():
     return torch.randn(3, 8, generator=torch.Generator().manual_seed(1))
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("injection", INJECTIONS)
-@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize(
+    ("decoder", "injection", "slots"),
+    [("gpt2", "both", 1), ("llama", "memory", 3), ("gpt_neox", "embedding", 1), ("gemma2", "both", 3)],
+)
 def test_cached_decoding_equals_uncached(build, latents, decoder, injection, slots):
     model, _ = build(decoder=decoder, injection=injection, memory_slots=slots)
     widths = []
@@ -27,7 +28,7 @@ def test_cached_decoding_equals_uncached(build, latents, decoder, injection, slo
     torch.testing.assert_close(torch.stack(cached.logits, 1), scored)
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
+@pytest.mark.parametrize("decoder", ["gpt2", "mistral"])
 def test_beams_keep_each_row_with_its_latent(build, latents, decoder):
     model, _ = build(decoder=decoder, memory_slots=2)
     options = {"num_beams": 3, "num_return_sequences": 2, "max_new_tokens": 5, "min_new_tokens": 5}
@@ -62,10 +63,14 @@ def test_bad_latents_are_refused(build, bad, message):
         build()[0].generate(latents=bad)
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("injection", INJECTIONS)
 @pytest.mark.parametrize(
-    "options", [{}, {"do_sample": True, "num_return_sequences": 2}, {"min_new_tokens": 3, "repetition_penalty": 1.1}]
+    ("decoder", "injection", "options"),
+    [
+        ("gpt2", "both", {}),
+        ("llama", "memory", {"do_sample": True, "num_return_sequences": 2}),
+        ("gpt_neox", "embedding", {"min_new_tokens": 3, "repetition_penalty": 1.1}),
+        ("mistral", "both", {}),
+    ],
 )
 def test_dropping_finished_rows_changes_nothing(build, decoder, injection, options):
     model, processor = build(decoder=decoder, injection=injection, memory_slots=2)

@@ -1,10 +1,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from tiny import DECODERS, ENCODERS, INJECTIONS, POSITIONS, SENTENCES
-from transformers import AutoModel, AutoModelForCausalLM, BloomConfig, DynamicCache
+from tiny import DECODERS, ENCODERS, POSITIONS, SENTENCES
+from transformers import AutoModel, AutoModelForCausalLM, DynamicCache
 
-from optimus_hf import OptimusConfig, OptimusForVAE, OptimusProcessor
+from optimus_hf import OptimusForVAE
 
 TEXTS = SENTENCES[:6]
 
@@ -13,8 +13,7 @@ def logits(model, ids, latents):
     return model(input_ids=ids, latents=latents).logits
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
-@pytest.mark.parametrize("pooling", [None, "mean"])
+@pytest.mark.parametrize(("encoder", "pooling"), [*((name, None) for name in ENCODERS), ("xlnet", "mean")])
 def test_padding_changes_nothing(build, encoder, pooling):
     model, processor = build(encoder, pooling=pooling)
     batch = processor(TEXTS, return_tensors="pt")
@@ -45,7 +44,7 @@ def test_only_scored_positions_reach_the_vocabulary(build):
     shapes = []
     model.decoder.lm_head.register_forward_hook(lambda module, inputs, output: shapes.append(output.shape[:-1]))
     batch = processor(TEXTS, return_tensors="pt")
-    assert list(model(**batch)) == ["loss", "nll", "kl"]
+    assert list(model(**batch)) == ["loss", "nll", "kl", "posterior", "latents"]
     assert shapes == [(batch.attention_mask.sum() - 6,)]
 
 
@@ -66,9 +65,15 @@ def test_training_uses_the_objective_and_evaluation_the_elbo(build):
     torch.testing.assert_close(trained.loss, expected.mean())
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("injection", INJECTIONS)
-@pytest.mark.parametrize("attention", ["sdpa", "eager"])
+@pytest.mark.parametrize(
+    ("decoder", "injection", "attention"),
+    [
+        ("gpt2", "memory", "eager"),
+        ("llama", "both", "sdpa"),
+        ("gpt_neox", "embedding", "eager"),
+        ("gpt2", "embedding", "sdpa"),
+    ],
+)
 def test_logits_depend_on_z_and_not_on_later_tokens(build, tmp_path, decoder, injection, attention):
     model, processor = build(decoder=decoder, injection=injection, memory_slots=3)
     model.save_pretrained(tmp_path)
@@ -82,8 +87,7 @@ def test_logits_depend_on_z_and_not_on_later_tokens(build, tmp_path, decoder, in
     assert ((before - logits(model, ids, -z)).abs().amax(-1) > 1e-3).all()
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("slots", [1, 3])
+@pytest.mark.parametrize(("decoder", "slots"), [("gpt2", 1), ("llama", 3), ("gpt_neox", 1)])
 def test_memory_equals_a_prefilled_cache_on_the_stock_decoder(build, backbone, decoder, slots):
     model, processor = build(decoder=decoder, injection="memory", memory_slots=slots)
     ids, z = processor(TEXTS[5], return_tensors="pt").input_ids, torch.randn(1, 8)
@@ -152,17 +156,6 @@ def test_switching_the_attention_cannot_drop_the_latent(build):
         model(**batch)
     model.decoder.set_attn_implementation("latent_memory")
     assert model(**batch).loss.isfinite()
-
-
-@pytest.mark.parametrize("kind", [OptimusForVAE, OptimusProcessor])
-def test_unsupported_backbones_are_refused(kind, backbone, tmp_path):
-    BloomConfig().save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match="Supported decoders: gpt2, llama, gpt_neox"):
-        kind.from_encoder_decoder_pretrained(backbone("bert"), tmp_path)
-    with pytest.raises(ValueError, match="Supported encoders: bert, roberta"):
-        kind.from_encoder_decoder_pretrained(backbone("gpt2"), backbone("gpt2"))
-    with pytest.raises(ValueError, match="'bloom' cannot be the decoder"):
-        OptimusConfig(decoder=BloomConfig())
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,16 @@
 import pytest
-from tiny import DECODERS, ENCODERS, POSITIONS
+from tiny import POSITIONS
 from transformers import AutoConfig
 
 from optimus_hf import OptimusProcessor
 
 
-@pytest.mark.parametrize("decoder", DECODERS)
-@pytest.mark.parametrize("added", [False, True])
+@pytest.fixture(scope="module")
+def processor(build):
+    return build()[1]
+
+
+@pytest.mark.parametrize(("decoder", "added"), [("gpt2", False), ("gpt2", True), ("llama", False), ("llama", True)])
 def test_text_survives_the_round_trip(build, decoder, added):
     _, processor = build(decoder=decoder, add_boundary_tokens=added)
     texts = ["A dog , he 's here .", "Zoë ☃", "a <|endoftext|> b", "<EOS> </s>"]
@@ -14,7 +18,7 @@ def test_text_survives_the_round_trip(build, decoder, added):
     assert processor.batch_decode(ids, skip_special_tokens=True) == texts
 
 
-@pytest.mark.parametrize("encoder", [name for name in ENCODERS if name != "xlnet"])  # whose layout has its own test
+@pytest.mark.parametrize("encoder", ["bert", "roberta"])
 def test_special_tokens_come_from_the_encoders_tokenizer(build, encoder):
     _, processor = build(encoder)
     tokenizer = processor.encoder_tokenizer
@@ -23,10 +27,10 @@ def test_special_tokens_come_from_the_encoders_tokenizer(build, encoder):
     assert ids.index(tokenizer.sep_token_id) == len(ids) - 1
 
 
-@pytest.mark.parametrize("encoder", ENCODERS)
+@pytest.mark.parametrize("encoder", ["bert", "roberta", "xlm-roberta", "mpnet", "xlnet", "t5"])
 def test_the_longest_sentence_fits_and_one_more_word_is_refused(build, encoder):
     model, processor = build(encoder)
-    assert processor.max_length == POSITIONS - 2 * ("roberta" in encoder)
+    assert processor.max_length == POSITIONS - 2 * (encoder in ("roberta", "xlm-roberta", "mpnet"))
     longest = "A" + " dog" * (processor.max_length - 3)
     assert processor.count_tokens(longest) == [processor.max_length]
     assert model(**processor(longest, return_tensors="pt")).loss.isfinite()
@@ -47,9 +51,9 @@ def test_the_longest_sentence_fits_and_one_more_word_is_refused(build, encoder):
         pytest.param("dog " * 5_000_000, "too long", id="huge"),
     ],
 )
-def test_bad_text_is_refused(build, text, message):
+def test_bad_text_is_refused(processor, text, message):
     with pytest.raises(ValueError, match=message):
-        build()[1](text)
+        processor(text)
 
 
 def test_a_backbone_without_a_tokenizer_is_refused(backbone, tmp_path):

@@ -92,7 +92,7 @@ def test_no_likelihood_gets_the_wording_for_free(build):
     for each in (model, plain):
         torch.manual_seed(0)
         outputs.append(each(**batch))
-    torch.testing.assert_close(*map(dict, outputs))
+    torch.testing.assert_close(*((each.loss, each.nll, each.kl) for each in outputs))
     torch.testing.assert_close(model.encode(**batch).kl().sum(1), outputs[1].kl)
 
 

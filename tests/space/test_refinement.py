@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from tiny import CORPUS
 
 from optimus_hf import LatentSpace
-from optimus_hf.kernels.frozen_linear import FrozenLinears
+from optimus_hf.cpu.linear import FrozenLinears
 
 KNOWN = CORPUS[0]
 NEW = ["A girl sang in the beach.", "Two dogs sleep by the garden."]  # outside the grammar that the model learned

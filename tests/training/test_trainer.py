@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 import torch
@@ -158,6 +159,7 @@ def test_a_users_callback_replaces_the_default(build, make_trainer, added_later)
     assert sum(isinstance(entry, BetaScheduleCallback) for entry in trainer.callback_handler.callbacks) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("target", [2.0, 8.0])
 def test_learned_beta_steers_the_kl(build, make_trainer, target):
     trainer = make_trainer(
@@ -280,7 +282,7 @@ def test_only_the_longest_batch_is_recomputed_and_the_run_is_the_same(
 ):
     texts, models, passes = ["A dog sleeps."] * 39 + ["A dog sleeps by the river and rests."], [], []
     for few_tokens in (10_000, 0):
-        monkeypatch.setattr("optimus_hf.training.long_batches._FEW_TOKENS", few_tokens)
+        monkeypatch.setattr("optimus_hf.cpu.training._FEW_TOKENS", few_tokens)
         model, processor = build(*names, dropout=0.2)
         attention = next(part for part in model.decoder.modules() if type(part).__name__.endswith("Attention"))
         passes.append([])
@@ -289,3 +291,22 @@ def test_only_the_longest_batch_is_recomputed_and_the_run_is_the_same(
         models.append(model)
     assert [sum(run) for run in passes] == [5, 6]
     assert_same_weights(*models)
+
+
+def test_the_trainer_is_one_class_with_four_private_overrides():
+    private = [name for name in vars(VAETrainer) if re.match("_[a-z]", name) and callable(getattr(Trainer, name, None))]
+    assert VAETrainer.__bases__ == (Trainer,) and len(private) <= 4
+    assert all(getattr(VAETrainer, name).__doc__.startswith("Private, as") for name in private)
+
+
+@pytest.mark.parametrize("by", ["function", "subclass"])
+def test_a_loss_of_ones_own_keeps_the_logs(build_any, make_trainer, monkeypatch, by):
+    def loss(output, labels=None, num_items_in_batch=None):
+        return output.nll.mean() + 1000 + 0 * (output.posterior.mean.sum() + output.latents.sum())
+
+    trainer = make_trainer(*build_any("lstm"), trainer={"compute_loss_func": loss} if by == "function" else {})
+    if by == "subclass":
+        monkeypatch.setattr(trainer, "compute_loss", lambda model, inputs, **_: loss(model(**inputs)))
+    trainer.train()
+    logs = trainer.state.log_history[0]
+    assert logs["loss"] == pytest.approx(logs["nll"] + 1000) and logs["kl"] > 0 and "beta" in logs

@@ -1,73 +1,106 @@
-"""The supported backbones: what differs between their families, and how their tokenizers are prepared."""
+"""Opening any pretrained model as an encoder or a decoder, and the few ways in which their families differ."""
 
 import os
+import re
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
+from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    CONFIG_MAPPING,
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_MASKED_LM_MAPPING,
+    MODEL_MAPPING,
+    AutoConfig,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 from transformers.utils import cached_file, logging
 
-from ...saving.sources import read_model_type
+from ...saving.sources import read_settings
+from .attention import LATENT_ATTENTION
+
+Source = str | os.PathLike[str]
+Revision = str | Sequence[str | None] | None
 
 BOUNDARY_TOKENS = {"pad_token": "<PAD>", "bos_token": "<BOS>", "eos_token": "<EOS>"}  # in the original's order
+NO_MEMORY = "its attention cannot read memory slots. Set injection to 'embedding'"
+
+# The exceptions, by model type. Other families need no entry.
+# Positions are numbered from pad_token_id + 1.
+_POSITIONS_FOLLOW_PADDING = re.compile(r".*roberta.*|camembert|data2vec-text|esm|ibert|longformer|luke|mpnet|xmod")
+# The summary token ends the sentence, and padding goes on the left.
+SUMMARY_LAST = ("xlnet",)
+# Weights that encoding one sentence never reads. XLNet's serve its pretraining and token types.
+_UNUSED_WEIGHTS = {"xlnet": "mask_emb|seg_embed|r_s_bias", "longformer": "_global", "luke": "entity|2[we]_query"}
+# Each sentence stands alone: no states are cached, and bi_data would reverse the positions of half a batch.
+_SETTINGS = {"xlnet": {"use_mems_eval": False, "use_mems_train": False, "bi_data": False}}
 
 
-@dataclass(frozen=True)
-class Family:
-    dropouts: tuple[str, ...]  # the configuration's dropout fields
-    has_pooler: bool = False
-    positions_follow_padding_id: bool = False  # RoBERTa numbers positions from pad_token_id + 1
-    summary_last: bool = False  # the summary token ends the sentence, and padding goes on the left
-    unused_weights: tuple[str, ...] = ()  # those that encoding one sentence never reads
+def refuse(role: str, model_type: Any, reason: str) -> NoReturn:
+    raise ValueError(f"A model of type {model_type!r} cannot be the {role}: {reason}.")
 
 
-_BERT_DROPOUTS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
-
-ENCODERS = {
-    "bert": Family(_BERT_DROPOUTS, has_pooler=True),  # MiniLM too
-    "roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
-    "xlm-roberta": Family(_BERT_DROPOUTS, has_pooler=True, positions_follow_padding_id=True),
-    "distilbert": Family(("dropout", "attention_dropout")),
-    # mask_emb starts the query stream of pretraining. The other two are read only with token types.
-    "xlnet": Family(("dropout",), summary_last=True, unused_weights=("mask_emb", "seg_embed", "r_s_bias")),
-}
-# A decoder belongs here only if its layers call transformers' attention interface: others would ignore the memory.
-DECODERS = {
-    "gpt2": Family(("embd_pdrop", "attn_pdrop", "resid_pdrop")),
-    "llama": Family(("attention_dropout",)),  # SmolLM2 too
-    "gpt_neox": Family(("hidden_dropout", "attention_dropout")),
-}
-FAMILIES: Mapping[str, Mapping[str, Family]] = {"encoder": ENCODERS, "decoder": DECODERS}
-
-
-def check_supported(role: str, model_type: Any) -> None:
-    if model_type not in FAMILIES[role]:
-        raise ValueError(
-            f"A model of type {model_type!r} cannot be the {role}. Supported {role}s: {', '.join(FAMILIES[role])}."
-        )
-
-
-def load_config(role: str, source: str | os.PathLike[str]) -> PreTrainedConfig:
-    check_supported(role, read_model_type(source))
-    config = AutoConfig.from_pretrained(source)
-    if config.model_type == "xlnet":
-        # Each sentence stands alone: no states are cached, and bi_data would reverse the positions of half a batch.
-        config.update({"use_mems_eval": False, "use_mems_train": False, "bi_data": False})
+def backbone_config(role: str, value: Any) -> PreTrainedConfig:
+    """An object or a dict, as a configuration that may suit the role. Any role but "encoder" takes a causal model."""
+    model_type = value.get("model_type") if isinstance(value, dict) else getattr(value, "model_type", value)
+    if model_type not in CONFIG_MAPPING:
+        refuse(role, model_type, "transformers does not know that type. Upgrade it, or register the type with it")
+    config = AutoConfig.for_model(**value) if isinstance(value, dict) else value
+    kind, reads_text = type(config), hasattr(config, "vocab_size") and hasattr(config, "hidden_size")
+    if role == "encoder":
+        if kind not in MODEL_MAPPING or not reads_text:
+            refuse(role, model_type, "it is not a text model that AutoModel opens, such as BERT")
+    # transformers would also load BERT as a causal model, which then sees the words it is to predict.
+    elif kind not in MODEL_FOR_CAUSAL_LM_MAPPING or kind in MODEL_FOR_MASKED_LM_MAPPING or not reads_text:
+        refuse(role, model_type, "it is not a causal language model, such as GPT-2")
     return config
 
 
+def hub_options(revision: Revision, **shared: Any) -> list[dict[str, Any]]:
+    """The encoder's and the decoder's."""
+    pair = revision if isinstance(revision, tuple | list) else [revision] * 2
+    if len(pair) != 2 or not all(isinstance(each, str | None) for each in pair):
+        raise ValueError(f"revision must be a string, or a pair: the encoder's and the decoder's; got {revision!r}.")
+    return [shared | {"revision": each} for each in pair]
+
+
+def load_config(role: str, source: Source, **hub: Any) -> PreTrainedConfig:
+    if (settings := read_settings(source, **hub)).get("model_type") in CONFIG_MAPPING:
+        settings = AutoConfig.from_pretrained(source, trust_remote_code=False, **hub)
+    config = backbone_config(role, getattr(settings, "text_config", settings))
+    config.update(_SETTINGS.get(config.model_type, {}))
+    return config
+
+
+def set_dropout(config: PreTrainedConfig, rate: float) -> None:
+    for name, value in config.to_dict().items():
+        if re.search("dropout|pdrop", name) and type(value) in (int, float):
+            setattr(config, name, float(rate))
+
+
+def _model_class(role: str, config: PreTrainedConfig) -> Any:
+    found = (MODEL_MAPPING if role == "encoder" else MODEL_FOR_CAUSAL_LM_MAPPING)[type(config)]
+    return found[0] if isinstance(found, tuple) else found
+
+
 def load_model(
-    auto_class: Any, source: str | os.PathLike[str], config: PreTrainedConfig, dtype: torch.dtype, **options: Any
+    role: str, source: Source, config: PreTrainedConfig, dtype: torch.dtype, **options: Any
 ) -> PreTrainedModel:
     try:
-        model, missing = read_model(auto_class, source, config, dtype, **options)
+        model, missing = read_model(role, source, config, dtype, **options)
     except (OSError, SafetensorError) as error:
         raise ValueError(f"The weights of {source} cannot be read: download or save it again. ({error})") from error
+    except KeyError as error:  # a family that looks its attention up in a table of its own
+        if error.args == (LATENT_ATTENTION,):
+            refuse(role, config.model_type, NO_MEMORY)
+        raise
     # RoBERTa is published without its pooler, which then trains from scratch like the latent's own layers.
     if lacking := sorted(key for key in missing if not key.startswith("pooler.")):
         raise ValueError(f"{source} lacks {len(lacking)} weights, such as {lacking[0]}. Use a complete checkpoint.")
@@ -75,56 +108,75 @@ def load_model(
 
 
 def read_model(
-    auto_class: Any, source: str | os.PathLike[str], config: PreTrainedConfig, dtype: torch.dtype, **options: Any
+    role: str, source: Source, config: PreTrainedConfig, dtype: torch.dtype, **options: Any
 ) -> tuple[PreTrainedModel, set[str]]:
     """A backbone and the weights it lacks. Heads left unused are expected, so transformers' report is not shown."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    try:
-        model, report = auto_class.from_pretrained(
+    try:  # not through an Auto class, which asks the Hub for an adapter even with local_files_only
+        whole, report = _model_class(role, config).from_pretrained(
             source, config=config, dtype=dtype, output_loading_info=True, **options
         )
     finally:
         logging.set_verbosity(verbosity)
-    return model, set(report["missing_keys"])
+    model = encoder_half(whole) if role == "encoder" else whole
+    prefix = next(name and f"{name}." for name, part in whole.named_modules() if part is model)
+    return model, {key.removeprefix(prefix) for key in report["missing_keys"] if key.startswith(prefix)}
 
 
-def describe_source(source: str | os.PathLike[str]) -> dict[str, Any]:
+def describe_source(source: Source, **hub: Any) -> dict[str, Any]:
     """Where a backbone that has just been loaded can be found again: a folder, or a Hub id and its commit."""
     if os.path.isdir(source):
         return {"name": os.path.abspath(source), "revision": None}
-    snapshot = Path(cached_file(source, "config.json", local_files_only=True)).parent
+    snapshot = Path(cached_file(source, "config.json", **hub | {"local_files_only": True})).parent
     return {"name": os.fspath(source), "revision": snapshot.name}
 
 
 def pooler_options(config: PreTrainedConfig, pooling: str | None) -> dict[str, bool]:
-    """A pooler that is never used would crash distributed training, so it is not built."""
-    return {"add_pooling_layer": pooling == "pooler"} if ENCODERS[config.model_type].has_pooler else {}
+    """Empty if the encoder has no pooler to ask for. An unused one would crash distributed training."""
+    has_pooler = "add_pooling_layer" in signature(_model_class("encoder", config).__init__).parameters
+    return {"add_pooling_layer": pooling == "pooler"} if has_pooler else {}
 
 
-def prepare_encoder(encoder: PreTrainedModel) -> None:
+def encoder_half(model: PreTrainedModel) -> PreTrainedModel:
+    """Of a model such as T5 or BART. Any other is all encoder."""
+    return model.get_encoder() if "decoder_input_ids" in signature(model.forward).parameters else model
+
+
+def prepare_encoder(model: PreTrainedModel, pooling: str | None) -> PreTrainedModel:
+    encoder = encoder_half(model)
     if encoder.config.model_type == "xlnet":  # its attention is built in float32, whatever type is asked for
         encoder.to(encoder.get_input_embeddings().weight.dtype)
     # A parameter that gets no gradient would crash distributed training. As a buffer it is still saved and loaded.
-    for module in encoder.modules():
-        for name, weight in list(module.named_parameters(recurse=False)):
-            if name in ENCODERS[encoder.config.model_type].unused_weights:
-                delattr(module, name)
-                module.register_buffer(name, weight.detach())
+    unused = _UNUSED_WEIGHTS.get(encoder.config.model_type)
+    for path, weight in list(encoder.named_parameters()):
+        if (unused and re.search(unused, path)) or (path.startswith("pooler.") and pooling != "pooler"):
+            owner, _, name = path.rpartition(".")
+            delattr(encoder.get_submodule(owner), name)
+            encoder.get_submodule(owner).register_buffer(name, weight.detach())
+    return encoder
 
 
-def encoder_positions(config: PreTrainedConfig) -> int:
-    """How many tokens an encoder can read."""
-    if config.max_position_embeddings < 0:  # relative positions have no limit
+def max_positions(config: PreTrainedConfig) -> int:
+    """How many tokens a backbone can read. Relative positions have no limit."""
+    if (limit := getattr(config, "max_position_embeddings", None) or -1) < 0:
         return sys.maxsize
-    reserved = config.pad_token_id + 1 if ENCODERS[config.model_type].positions_follow_padding_id else 0
-    return config.max_position_embeddings - reserved
+    return limit - (config.pad_token_id + 1 if _POSITIONS_FOLLOW_PADDING.fullmatch(config.model_type) else 0)
 
 
-def load_tokenizer(source: str | os.PathLike[str]) -> PreTrainedTokenizerBase:
+def vocabulary_head(decoder: PreTrainedModel) -> Any:
+    """Hidden states -> logits. It is the decoder's own linear layer, unless the decoder then caps or scales them."""
+    head, config = decoder.get_output_embeddings(), decoder.config
+    if cap := getattr(config, "final_logit_softcapping", None):  # Gemma 2
+        return lambda hidden: (head(hidden) / cap).tanh() * cap
+    scale = (getattr(config, "logit_scale", None) or 1) / getattr(config, "logits_scaling", 1)  # Cohere, Granite
+    return head if scale == 1 else lambda hidden: head(hidden) * scale
+
+
+def load_tokenizer(source: Source, **hub: Any) -> PreTrainedTokenizerBase:
     problem = f"No tokenizer could be loaded from {source}. Check the name, or save the tokenizer beside the weights."
     try:
-        tokenizer = AutoTokenizer.from_pretrained(source)
+        tokenizer = AutoTokenizer.from_pretrained(source, **hub)
     except (OSError, ValueError) as error:
         raise ValueError(problem) from error
     if len(tokenizer) <= len(tokenizer.all_special_tokens):  # what transformers builds when the files are missing
@@ -132,9 +184,9 @@ def load_tokenizer(source: str | os.PathLike[str]) -> PreTrainedTokenizerBase:
     return tokenizer
 
 
-def load_decoder_tokenizer(source: str | os.PathLike[str], add_boundary_tokens: bool) -> PreTrainedTokenizerBase:
+def load_decoder_tokenizer(source: Source, add_boundary_tokens: bool, **hub: Any) -> PreTrainedTokenizerBase:
     """The decoder's tokenizer, with a start, an end and a padding token."""
-    tokenizer = load_tokenizer(source)
+    tokenizer = load_tokenizer(source, **hub)
     if add_boundary_tokens:
         for name, token in BOUNDARY_TOKENS.items():  # one at a time, which fixes the order of their ids
             tokenizer.add_special_tokens({name: token})

@@ -7,7 +7,8 @@ from transformers import AutoConfig, PreTrainedConfig
 from ...checks import check_choice, check_flag, check_format, check_integer, check_number
 from ...saving.mixins import ConfigSavingMixin
 from ...saving.parts import CLASSIFIER_TYPE
-from .configuration_optimus import POOLINGS, backbone_config
+from .backbones import backbone_config
+from .configuration_optimus import POOLINGS
 
 FORMAT_VERSION = 1
 

@@ -3,12 +3,12 @@
 import logging
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig
 
 from ...checks import check_choice, check_flag, check_integer, check_positive
 from ...latent.wording import MAX_VOCABULARY, code_size
 from ..configuration import MAX_WIDTH, TextVAEConfig
-from .backbones import ENCODERS, check_supported
+from .backbones import SUMMARY_LAST, backbone_config, pooler_options
 
 logger = logging.getLogger(__name__)
 
@@ -63,8 +63,8 @@ class OptimusConfig(TextVAEConfig):
         check_positive("injection_initializer_range", self.injection_initializer_range)
         super().__post_init__(**kwargs)
 
-        family = ENCODERS[self.encoder.model_type]
-        own_pooling = "pooler" if family.has_pooler else "summary" if family.summary_last else "mean"
+        own_pooling = "summary" if self.encoder.model_type in SUMMARY_LAST else "mean"
+        own_pooling = "pooler" if pooler_options(self.encoder, None) else own_pooling
         if self.pooling is None:
             self.pooling = own_pooling
         if self.shared_key_value is None:
@@ -131,9 +131,3 @@ def with_latent_size(settings: dict[str, Any]) -> dict[str, Any]:
             "sentences back exactly. To keep the wording, set learned_size (--learned-size) in its place."
         )
     return settings | {"wording_tokens": 0}
-
-
-def backbone_config(role: str, value: Any) -> PreTrainedConfig:
-    is_dict = isinstance(value, dict)
-    check_supported(role, value.get("model_type") if is_dict else getattr(value, "model_type", value))
-    return AutoConfig.for_model(**value) if is_dict else value

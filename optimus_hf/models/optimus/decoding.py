@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from transformers import Cache, GenerationConfig
 
+from ...cpu.switch import is_tuned
 from .injection import Injection
 
 # Under these settings nobody sees the cache or the logits, and a row ends at the end token and nowhere else.
@@ -69,5 +70,5 @@ def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: 
     if others - {"num_beams", "length_penalty"}:
         return None
     # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
-    drops = not others and device.type == "cpu" and isinstance(saved.eos_token_id, int)
+    drops = not others and device.type == "cpu" and is_tuned() and isinstance(saved.eos_token_id, int)
     return Decoding(saved.eos_token_id if drops else None)

@@ -11,7 +11,6 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 from transformers.utils import cached_file
 
 from ...saving.folders import check_folder
@@ -26,13 +25,13 @@ logger = logging.getLogger(__name__)
 _BACKBONE_OPTIONS = ("cache_dir", "force_download", "local_files_only", "token")  # a revision is the delta's own
 
 
-def check_can_save_delta(config: OptimusConfig, folder: Path) -> None:
+def check_can_save_delta(model: Any, folder: Path) -> None:
     check_folder(folder, VAE)
-    for role, source in _sources(config).items():
-        _pretrained_weights(role, source, config, {})
+    for role, source in _sources(model.config).items():
+        _pretrained_weights(role, source, model.config, model._cache_options)
 
 
-def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: bool) -> None:
+def save_delta(model: Any, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
     """`folder` is an empty one from `saving_in`."""
     if model.dtype != torch.float32:
         logger.warning(
@@ -42,9 +41,9 @@ def save_delta(model: Any, weights: dict[str, Tensor], folder: Path, quantize: b
     base: dict[str, Tensor] = {}
     config.backbones = _sources(config)
     for role, source in config.backbones.items():
-        pretrained = _pretrained_weights(role, source, config, {})
+        pretrained = _pretrained_weights(role, source, config, model._cache_options)
         if source["revision"] is None:
-            source.update(backbones.describe_source(source["name"]))
+            source.update(backbones.describe_source(source["name"], **model._cache_options))
         source["fingerprint"] = differences.fingerprint(pretrained)
         base |= pretrained
     delta = differences.subtract(_untied(model, weights), base)
@@ -75,7 +74,7 @@ def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> d
 
 def _sources(config: OptimusConfig) -> dict[str, dict[str, Any]]:
     check_has_backbones(config, public=False)
-    return {role: config.backbone_source(role) for role in backbones.FAMILIES}
+    return {role: config.backbone_source(role) for role in config.sub_configs}
 
 
 def _pretrained_weights(
@@ -83,11 +82,8 @@ def _pretrained_weights(
 ) -> dict[str, Tensor]:
     options = {key: options[key] for key in _BACKBONE_OPTIONS if key in options} | {"revision": source["revision"]}
     if source["revision"] and not options.get("force_download"):
-        # A commit never changes, so a cached one needs no network. It is read as a folder, because given an id the
-        # Auto classes ask the Hub for an adapter even with local_files_only.
-        with suppress(OSError, ValueError, SafetensorError):
-            cached = cached_file(source["name"], "config.json", **options | {"local_files_only": True})
-            return _read(role, os.path.dirname(cached), config, {})
+        with suppress(OSError, ValueError, SafetensorError):  # a commit never changes, so a cached one needs no network
+            return _read(role, source["name"], config, options | {"local_files_only": True})
     try:
         return _read(role, source["name"], config, options)
     except (OSError, ValueError, SafetensorError) as error:
@@ -101,13 +97,9 @@ def _pretrained_weights(
 def _read(role: str, name: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
     if os.path.isabs(name) and not os.path.isdir(name):
         raise FileNotFoundError("There is no such folder.")
-    own_config = AutoConfig.from_pretrained(name, trust_remote_code=False, **options)
-    backbones.check_supported(role, own_config.model_type)
-    if role == "encoder":
-        auto_class, options = AutoModel, options | backbones.pooler_options(own_config, config.pooling)
-    else:
-        auto_class = AutoModelForCausalLM
-    model, missing = backbones.read_model(auto_class, name, own_config, torch.float32, **options)
+    own_config = backbones.load_config(role, name, **options)
+    pooler = backbones.pooler_options(own_config, config.pooling) if role == "encoder" else {}
+    model, missing = backbones.read_model(role, name, own_config, torch.float32, **options, **pooler)
     return {f"{role}.{key}": value for key, value in _untied(model, model.state_dict()).items() if key not in missing}
 
 

@@ -9,6 +9,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from ...latent.wording import EMPTY, Wording
 from ..modes import inference
+from .backbones import vocabulary_head
 from .editor import Choices, Prediction
 from .neighbours import Neighbours
 
@@ -34,7 +35,7 @@ class Editing:
         # Asking the whole decoder for its hidden states would leave hooks on it that cannot be pickled.
         output = dict(model.decoder.base_model(**inputs | {"return_dict": True}))
         hidden = output.pop("last_hidden_state")
-        logits = model.get_output_embeddings()(hidden[:, -kept:])
+        logits = vocabulary_head(model.decoder)(hidden[:, -kept:])
         return CausalLMOutputWithPast(logits=self._logits(model, wording, written, hidden, logits), **output)
 
     def _logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from ...latent.wording import Wording
+from .backbones import NO_MEMORY, refuse
 from .configuration_optimus import OptimusConfig
 
 
@@ -26,6 +27,8 @@ class LatentMemory(nn.Module):
     def __init__(self, config: OptimusConfig) -> None:
         super().__init__()
         decoder = config.decoder
+        if not hasattr(decoder, "num_attention_heads"):
+            refuse("decoder", decoder.model_type, NO_MEMORY)
         heads = getattr(decoder, "num_key_value_heads", None) or decoder.num_attention_heads
         head_size = getattr(decoder, "head_dim", None) or decoder.hidden_size // decoder.num_attention_heads
         roles = 1 if config.shared_key_value else 2
@@ -36,5 +39,8 @@ class LatentMemory(nn.Module):
 
     def forward(self, latents: Tensor) -> list[tuple[Tensor, Tensor]]:
         """Keys and values for each layer, `[batch, heads, slots, head size]`."""
-        layers = [layer.unbind(1) for layer in self.linear(latents).unflatten(-1, self.shape).unbind(1)]
+        return self.by_layer(self.linear(latents))
+
+    def by_layer(self, slots: Tensor) -> list[tuple[Tensor, Tensor]]:
+        layers = [layer.unbind(1) for layer in slots.unflatten(-1, self.shape).unbind(1)]
         return [(roles[0], roles[-1]) for roles in layers]

@@ -14,12 +14,12 @@ from transformers.modeling_outputs import SequenceClassifierOutput
 from transformers.utils import cached_file, can_return_tuple
 
 from ...checks import check_flag, check_integer
-from ...kernels.tracing import is_transformed
+from ...cpu.switch import is_transformed
 from ...saving.mixins import SavingMixin
 from ...saving.parts import CLASSIFIER_TYPE
 from ...saving.sources import HUB_OPTIONS, locate, read_settings
 from ..base import load_strictly
-from ..forward_options import check_gives_attentions, refuse_options
+from ..options import check_gives_attentions, refuse_options
 from ..vocabularies import check_ids, describe
 from . import backbones
 from .configuration_classifier import OptimusClassifierConfig
@@ -51,9 +51,9 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
             )
         config._check()  # from_pretrained sets its keyword arguments on a configuration that is already built
         super().__init__(config)
-        self.encoder = AutoModel.from_config(config.encoder, **backbones.pooler_options(config.encoder, config.pooling))
+        encoder = AutoModel.from_config(config.encoder, **backbones.pooler_options(config.encoder, config.pooling))
+        self.encoder = backbones.prepare_encoder(encoder, config.pooling)
         config.encoder = self.encoder.config
-        backbones.prepare_encoder(self.encoder)
         self.encoder.requires_grad_(not config.freeze_encoder)
         self.dropout = nn.Dropout(config.classifier_dropout)
         self.classifier = nn.Linear(config.encoder.hidden_size, config.num_labels)
@@ -133,7 +133,7 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
     def _encode(
         self, input_ids: Tensor, attention_mask: Tensor | None, token_type_ids: Tensor | None, **options: Any
     ) -> tuple[Tensor, Any]:
-        if input_ids.shape[1] > (limit := backbones.encoder_positions(self.config.encoder)):
+        if input_ids.shape[1] > (limit := backbones.max_positions(self.config.encoder)):
             raise ValueError(f"The input has {input_ids.shape[1]} tokens, and the encoder takes {limit}. Truncate it.")
         summary = self.config.summary_token_id
         if summary is not None and not is_transformed() and not (input_ids == summary).any(1).all():
@@ -198,4 +198,4 @@ def _original_encoder(config: OptimusConfig, hub: dict[str, Any]) -> PreTrainedM
         raise ValueError("This VAE does not record the encoder that it started from. Leave out original_encoder.")
     options = {name: value for name, value in hub.items() if name != "subfolder"} | {"revision": source["revision"]}
     options |= backbones.pooler_options(config.encoder, config.pooling)
-    return backbones.load_model(AutoModel, source["name"], config.encoder, torch.float32, **options)
+    return backbones.load_model("encoder", source["name"], config.encoder, torch.float32, **options)

@@ -3,8 +3,6 @@
 import os
 from contextlib import AbstractContextManager, nullcontext, suppress
 from copy import deepcopy
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,17 +12,16 @@ from transformers import initialization as init
 from transformers.utils import can_return_tuple
 
 from ...checks import check_number
-from ...kernels.linear import fast_linears
-from ...kernels.recompute import recomputing
-from ...kernels.sampled_softmax import SampledSoftmax
-from ...kernels.token_loss import logit_losses, token_losses
-from ...latent.posterior import DiagonalGaussian
+from ...cpu.linear import fast_linears
+from ...cpu.recompute import recomputing
+from ...cpu.token_loss import logit_losses, token_losses
+from ...latent.posterior import Posterior, WithWording
 from ...latent.wording import EMPTY, ROOM_TO_GROW, Wording, read_wording, with_blank, with_wording
 from ...saving.sources import HUB_OPTIONS, hub_options_in
 from ..base import TextVAE
 from ..configuration import check_settings
-from ..forward_options import check_forward_options, check_gives_attentions
-from ..posterior_head import PosteriorHead
+from ..options import check_forward_options, check_gives_attentions
+from ..sampled_softmax import SampledSoftmax
 from ..vocabularies import check_ids, describe, record_tokenizers
 from . import backbones
 from .attention import LATENT_ATTENTION
@@ -36,6 +33,7 @@ from .editor import Editor, Prediction
 from .injection import Injection, LatentMemory
 from .pooling import pooled_features
 from .processing_optimus import OptimusProcessor
+from .trials import try_backbones
 
 
 class OptimusForVAE(TextVAE):
@@ -49,27 +47,34 @@ class OptimusForVAE(TextVAE):
     base_model_prefix = "optimus"
     supports_gradient_checkpointing = True
     _supports_sdpa = True
+    _check_delta, _save_delta = check_can_save_delta, save_delta
 
     def __init__(
         self, config: OptimusConfig, encoder: PreTrainedModel | None = None, decoder: PreTrainedModel | None = None
     ) -> None:
         super().__init__(config)
-        self.encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
+        encoder = encoder or AutoModel.from_config(config.encoder, **_encoder_options(config))
+        self.encoder = backbones.prepare_encoder(encoder, config.pooling)
         self.decoder = decoder or AutoModelForCausalLM.from_config(config.decoder, **_decoder_options(config))
         config.encoder, config.decoder = self.encoder.config, self.decoder.config
-        backbones.prepare_encoder(self.encoder)
-        self.posterior_head = PosteriorHead(config.encoder.hidden_size, config.learned_size, config)
+        width: Any = self.get_input_embeddings().embedding_dim
+        if config.wording_tokens and width != config.decoder.hidden_size:
+            raise ValueError(
+                "A wording needs a decoder with embeddings as wide as its layers. Set wording_tokens to 0."
+            )
+        self.posterior_head = self.new_posterior_head(config.encoder.hidden_size)
         # A module that is never used would crash distributed training, so none is built.
         self.to_memory = LatentMemory(config) if config.uses_memory else None
-        self.to_embedding = (
-            nn.Linear(config.learned_size, config.decoder.hidden_size, bias=False) if config.uses_embedding else None
-        )
+        self.to_embedding = nn.Linear(config.learned_size, width, bias=False) if config.uses_embedding else None
         self.editor = Editor(config) if config.wording_tokens else None
         self._editing = Editing()
         self.generation_config = GenerationConfig(use_cache=True, **backbones.boundary_ids(config.decoder))
+        self._cache_options: dict[str, Any] = {}  # where its backbones' files are, for a delta and the path judge
         self.post_init()
+        try_backbones(self.encoder, config.pooling, self.decoder, self.to_memory)
 
     @classmethod
+    @torch.inference_mode(False)  # the backbones are tried with gradients
     def from_encoder_decoder_pretrained(
         cls,
         encoder: str | os.PathLike[str],
@@ -78,50 +83,60 @@ class OptimusForVAE(TextVAE):
         add_boundary_tokens: bool = False,
         dropout: float | None = None,
         dtype: torch.dtype = torch.float32,
+        revision: backbones.Revision = None,
+        token: str | bool | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        local_files_only: bool = False,
         **settings: Any,
     ) -> "OptimusForVAE":
         """Join two pretrained backbones with a new, untrained latent. The model is returned in evaluation mode.
 
         Args:
-            encoder, decoder: Hub ids or folders.
+            encoder, decoder: Hub ids or folders, of any text model and any causal language model.
             add_boundary_tokens: add `<PAD>`, `<BOS>` and `<EOS>` to the decoder as the original does, instead of
                 using the decoder's own start and end tokens. Give the processor the same value.
             dropout: replaces every dropout rate of both backbones.
             dtype: the type of the weights.
+            revision, token, cache_dir, local_files_only: as in transformers, for both backbones. `revision` may be
+                a pair: the encoder's and the decoder's.
             **settings: fields of `OptimusConfig`, such as `latent_size` and `injection`. For a model with a wording,
                 give `wording_tokens` and `learned_size`, and no `latent_size`.
         """
         settings = with_latent_size(settings)
         check_settings(OptimusConfig, settings, derived=("encoder", "decoder", "backbones"))
+        cache: dict[str, Any] = {"cache_dir": cache_dir, "local_files_only": local_files_only}
+        encoder_hub, decoder_hub = backbones.hub_options(revision, token=token, **cache)
         config = OptimusConfig(
-            encoder=backbones.load_config("encoder", encoder),
-            decoder=backbones.load_config("decoder", decoder),
+            encoder=backbones.load_config("encoder", encoder, **encoder_hub),
+            decoder=backbones.load_config("decoder", decoder, **decoder_hub),
             **settings,
         )
         if dropout is not None:
             check_number("dropout", dropout, 0, 1)
-            for role, families in backbones.FAMILIES.items():
-                backbone = getattr(config, role)
-                backbone.update(dict.fromkeys(families[backbone.model_type].dropouts, float(dropout)))
+            backbones.set_dropout(config.encoder, dropout)
+            backbones.set_dropout(config.decoder, dropout)
         if getattr(config.decoder, "activation_function", None) == "gelu_new":
             config.decoder.activation_function = "gelu_pytorch_tanh"  # the same function, as one kernel
-        tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
+        tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens, **decoder_hub)
 
-        encoder_model = backbones.load_model(AutoModel, encoder, config.encoder, dtype, **_encoder_options(config))
-        decoder_model = backbones.load_model(
-            AutoModelForCausalLM, decoder, config.decoder, dtype, **_decoder_options(config)
+        reader = backbones.load_model(
+            "encoder", encoder, config.encoder, dtype, **_encoder_options(config), **encoder_hub
         )
-        if len(tokenizer) > decoder_model.config.vocab_size:
-            decoder_model.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
-        decoder_model.config.update(backbones.boundary_ids(tokenizer))
+        writer = backbones.load_model(
+            "decoder", decoder, config.decoder, dtype, **_decoder_options(config), **decoder_hub
+        )
+        if len(tokenizer) > writer.config.vocab_size:
+            writer.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
+        writer.config.update(backbones.boundary_ids(tokenizer))
         config.backbones = {
-            "encoder": backbones.describe_source(encoder),
-            "decoder": backbones.describe_source(decoder),
+            "encoder": backbones.describe_source(encoder, **encoder_hub),
+            "decoder": backbones.describe_source(decoder, **decoder_hub),
         }
         config.tokenizers = {"decoder": describe(tokenizer)}
         with suppress(ValueError):  # an encoder can be saved without its tokenizer
-            config.tokenizers["encoder"] = describe(backbones.load_tokenizer(encoder))
-        model = cls(config, encoder_model, decoder_model)
+            config.tokenizers["encoder"] = describe(backbones.load_tokenizer(encoder, **encoder_hub))
+        model = cls(config, reader, writer)
+        model._cache_options = cache
         for new in (model.posterior_head, model.to_memory, model.to_embedding, model.editor):
             if new is not None:
                 new.to(dtype)
@@ -131,11 +146,12 @@ class OptimusForVAE(TextVAE):
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
         """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
         loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
-        config = (loaded[0] if isinstance(loaded, tuple) else loaded).config
-        if pretrained_model_name_or_path and not config.tokenizers:
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        model._cache_options = {name: kwargs[name] for name in ("cache_dir", "local_files_only") if name in kwargs}
+        if pretrained_model_name_or_path and not model.config.tokenizers:
             with suppress(OSError, ValueError):  # from before the record, it goes with the processor saved beside it
                 processor = OptimusProcessor.from_pretrained(pretrained_model_name_or_path, **hub_options_in(kwargs))
-                record_tokenizers(config, processor)
+                record_tokenizers(model.config, processor)
         return loaded
 
     @classmethod
@@ -153,19 +169,10 @@ class OptimusForVAE(TextVAE):
         model.name_or_path = model.config.name_or_path = source
         return model, report
 
-    def _check_delta(self, folder: Path) -> None:
-        check_can_save_delta(self.config, folder)
-
-    def _save_delta(self, folder: Path, weights: dict[str, Tensor], quantize: bool) -> None:
-        save_delta(self, weights, folder, quantize)
-
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
         if module is self.posterior_head.linear:
             init.normal_(module.weight, std=self.config.initializer_range)
-        elif isinstance(module, PosteriorHead):
-            if module.shift is not None:
-                init.zeros_(module.shift)
         elif isinstance(module, nn.Linear) and self.editor is not None and module in self.editor.children():
             init.normal_(module.weight, std=0.5 * module.in_features**-0.5)
             if module.bias is not None:
@@ -177,7 +184,7 @@ class OptimusForVAE(TextVAE):
 
     @property
     def max_decoder_tokens(self) -> int:
-        return self.config.decoder.max_position_embeddings - self.config.position_offset
+        return backbones.max_positions(self.config.decoder) - self.config.position_offset
 
     def get_input_embeddings(self) -> nn.Module:
         return self.decoder.get_input_embeddings()
@@ -197,7 +204,7 @@ class OptimusForVAE(TextVAE):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         **_: Any,
-    ) -> DiagonalGaussian:
+    ) -> Posterior:
         """The posterior of each sentence. Call it as `model.encode(**batch)`.
 
         The decoder's inputs are read only for the wording, if the model has one. Without them it is blank.
@@ -209,18 +216,17 @@ class OptimusForVAE(TextVAE):
             mean = with_blank(learned.mean, config.latent_size)
         else:
             mean = with_wording(learned.mean, _between_boundaries(input_ids, attention_mask), config.wording_tokens)
-        logvar = nn.functional.pad(learned.logvar, (0, config.latent_size - config.learned_size), value=-torch.inf)
-        return DiagonalGaussian(mean, logvar, config.learned_size)
+        return WithWording(mean, learned)
 
-    def _learned_posterior(self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None) -> DiagonalGaussian:
+    def _learned_posterior(self, encoder_input_ids: Tensor, encoder_attention_mask: Tensor | None) -> Posterior:
         check_ids(self.config, "encoder", encoder_input_ids)
-        _check_length("encoder", encoder_input_ids, backbones.encoder_positions(self.config.encoder))
+        _check_length("encoder", encoder_input_ids, backbones.max_positions(self.config.encoder))
         with self._encoder_checkpointing():
             features, _ = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
         return self.posterior_head(features)
 
     def _encoder_checkpointing(self) -> AbstractContextManager[Any]:
-        """transformers' switch for gradient checkpointing passes over XLNet, which then follows the decoder."""
+        """An encoder that transformers' gradient checkpointing passes over, such as XLNet, follows the decoder."""
         if not self.training or self.encoder.supports_gradient_checkpointing:
             return nullcontext()
         switched_on = any(getattr(module, "gradient_checkpointing", False) for module in self.decoder.modules())
@@ -252,17 +258,17 @@ class OptimusForVAE(TextVAE):
         check_gives_attentions(self.decoder, kwargs)
         # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
         scored = () if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
-        read: Any = {
-            "encoder_input_ids": encoder_input_ids,
-            "encoder_attention_mask": encoder_attention_mask,
-        }
-        posterior, latents = self._encoded(read, latents)
+        read = {"encoder_input_ids": encoder_input_ids, "encoder_attention_mask": encoder_attention_mask}
+        posterior, z = self.posterior_and_latents(read, latents, len(input_ids))
         if labels is None:
             options = {"attention_mask": attention_mask, "logits_to_keep": logits_to_keep, **kwargs}
-            return self._predict(input_ids, position_ids, latents, _decoding or Decoding(None), _written, options)
+            (state := _decoding or Decoding(None)).drop_finished(input_ids, options)
+            if state.injection is None or latents is not state.latents:  # a hook may steer z as the sentence is written
+                state.keep(latents, self._inject(z))
+            return self._predict(input_ids, position_ids, state, _written, options)
 
         # The last token predicts nothing, so it is not read.
-        injection = self._inject(latents, len(input_ids))
+        injection = self._inject(z)
         inputs = self._decoder_inputs(input_ids[:, :-1], _without_last(position_ids), injection)
         options = kwargs | {"attention_mask": _without_last(attention_mask), "use_cache": False}
         if "token_type_ids" in options:
@@ -273,9 +279,11 @@ class OptimusForVAE(TextVAE):
         )
         with fast_linears(self.decoder):
             decoded = self.decoder.base_model(**inputs, **options)
-            head, hidden = self.decoder.get_output_embeddings(), decoded.last_hidden_state[scored]
+            head, hidden = backbones.vocabulary_head(self.decoder), decoded.last_hidden_state[scored]
             logits = head(hidden) if trains_editor or injection.wording is not None else None
             if _softmax is not None:
+                if not isinstance(head, nn.Linear):
+                    raise ValueError("sampled_softmax does not suit a decoder that scales its logits. Leave it at 0.")
                 token_nll = _softmax.losses(head, hidden, targets[scored])
             elif logits is None:
                 token_nll = token_losses(head, hidden, targets[scored], self.config.decoder.vocab_size)
@@ -289,25 +297,16 @@ class OptimusForVAE(TextVAE):
             if injection.wording is not None:
                 token_nll = self._editing.losses(self, injection.wording, ids, scored, prediction, token_nll)
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        output = self._output(nll, posterior, (targets != -100).sum(1) + 1, read, editing)
-        return replace(output, hidden_states=decoded.hidden_states, attentions=decoded.attentions)
+        states = {name: decoded.get(name) for name in ("hidden_states", "attentions")}
+        return self.vae_output(nll, labels, posterior, z, read, editing=editing, **states)
 
     def prepare_inputs_for_generation(self, input_ids: Tensor, *args: Any, **kwargs: Any) -> Any:
         """The editor finds its place from all that a row has written, so it keeps no state for beams to reorder."""
         return super().prepare_inputs_for_generation(input_ids, *args, **kwargs) | {"_written": input_ids}
 
     def _predict(
-        self,
-        input_ids: Tensor,
-        position_ids: Tensor | None,
-        latents: Any,
-        state: Decoding,
-        written: Tensor | None,
-        options: dict[str, Any],
+        self, input_ids: Tensor, position_ids: Tensor | None, state: Decoding, written: Tensor | None, options: Any
     ) -> Any:
-        state.drop_finished(input_ids, options)
-        if state.injection is None or latents is not state.latents:  # a hook may steer z as the sentence is written
-            state.keep(latents, self._inject(latents, len(input_ids)))
         inputs = self._decoder_inputs(state.select(input_ids), state.select(position_ids), state.injection)
         options["attention_mask"] = state.select(options["attention_mask"])
         wording = state.injection.wording
@@ -332,11 +331,12 @@ class OptimusForVAE(TextVAE):
         batch. Pass `return_dict_in_generate=True` if a hook on the decoder needs every row at every token.
         """
         if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
-            kwargs["_decoding"] = decoding
+            layers = getattr(self.config.decoder, "layer_types", None) or ()
+            drops_rows = set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
+            kwargs["_decoding"] = decoding if drops_rows else Decoding(None)
         return super().generate(*args, **kwargs)
 
-    def _inject(self, latents: Any, sentences: int) -> Injection:
-        latents = self._one_each(latents, sentences)
+    def _inject(self, latents: Tensor) -> Injection:
         learned = latents[:, : self.config.learned_size]
         return Injection(
             None if self.to_embedding is None else self.to_embedding(learned)[:, None],

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...kernels.linear import onednn_computes, onednn_linear
+from ...cpu.linear import onednn_computes, onednn_linear
 
 NEIGHBOURS = 12
 _SHORTLIST = 16

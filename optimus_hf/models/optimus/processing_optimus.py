@@ -46,21 +46,29 @@ class OptimusProcessor(TextVAEProcessor):
         *,
         add_boundary_tokens: bool = False,
         max_length: int | None = None,
+        revision: backbones.Revision = None,
+        token: str | bool | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        local_files_only: bool = False,
     ) -> "OptimusProcessor":
         """The processor for `OptimusForVAE.from_encoder_decoder_pretrained` with the same arguments.
 
         `max_length` defaults to what both backbones can read, and to 512 at most.
         """
-        encoder_config = backbones.load_config("encoder", encoder)
-        limit = min(
-            backbones.encoder_positions(encoder_config),
-            backbones.load_config("decoder", decoder).max_position_embeddings,
+        hubs = backbones.hub_options(revision, token=token, cache_dir=cache_dir, local_files_only=local_files_only)
+        configs = (
+            backbones.load_config("encoder", encoder, **hubs[0]),
+            backbones.load_config("decoder", decoder, **hubs[1]),
         )
+        limit = min(map(backbones.max_positions, configs))
         max_length = min(limit, MAX_LENGTH) if max_length is None else max_length
         check_integer("max_length", max_length, 3, limit)
-        tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens)
-        left = {"encoder_padding_side": "left"} if backbones.ENCODERS[encoder_config.model_type].summary_last else {}
-        return cls(tokenizer, backbones.load_tokenizer(encoder), max_length, **left)
+        tokenizer = backbones.load_decoder_tokenizer(decoder, add_boundary_tokens, **hubs[1])
+        reader = backbones.load_tokenizer(encoder, **hubs[0])
+        reader.pad_token = reader.pad_token or reader.eos_token or reader.unk_token  # a causal model's has none
+        return cls(
+            tokenizer, reader, max_length, "left" if configs[0].model_type in backbones.SUMMARY_LAST else "right"
+        )
 
     @property
     def _encoder_padding(self) -> int:

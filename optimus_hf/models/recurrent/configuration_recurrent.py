@@ -59,8 +59,8 @@ class LstmVAEConfig(RecurrentConfig):
                 f"Tied embeddings need embedding_size ({self.embedding_size}) to equal hidden_size "
                 f"({self.hidden_size}). Make them equal, or set tie_word_embeddings to false."
             )
-        if not self.use_latent and (self.mean_norm, self.contrastive) != ("none", "none"):
-            raise ValueError("Without use_latent there is no latent to normalise or contrast. Leave those out.")
+        if not self.use_latent and (self._regularizers[1:] or self.posterior != "gaussian" or self.prior):
+            raise ValueError("Without use_latent there is no latent to model, normalise or contrast. Leave those out.")
 
     @property
     def reads_latent(self) -> bool:
@@ -84,7 +84,7 @@ class Seq2SeqCVAEConfig(RecurrentConfig):
 
     model_type = "seq2seq_cvae"
 
-    conditions: list[str] | tuple[str, ...] = TENSES
+    conditions: Any = TENSES
     latent_size: int = 64
     condition_size: int = 8
     decode_length: int = 32
@@ -95,5 +95,3 @@ class Seq2SeqCVAEConfig(RecurrentConfig):
         check_integer("condition_size", self.condition_size, 1, self.hidden_size - 1)
         if self.latent_size % 2:
             raise ValueError(f"latent_size must be even, as z has two halves; got {self.latent_size}.")
-        if self.mean_norm == "layer":
-            check_integer("With layer norm on each half, latent_size", self.latent_size, 6)

@@ -5,20 +5,15 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers.utils import can_return_tuple
 
 from ...checks import check_choice
-from ...kernels.sampled_softmax import SampledSoftmax
-from ...latent.posterior import DiagonalGaussian
+from ...latent.posterior import DiagonalGaussian, Posterior
 from ...latent.vectors import as_latents
-from ..configuration import check_settings
-from ..posterior_head import PosteriorHead
 from ..vocabularies import check_ids
 from .configuration_recurrent import Seq2SeqCVAEConfig
-from .layers import RecurrentDecoder, RecurrentEncoder
+from .layers import RecurrentDecoder, RecurrentEncoder, State
 from .modeling_recurrent import RecurrentVAE, lengths_of
 from .processing_cvae import Seq2SeqCVAEProcessor
-from .state import State
 
 
 class Seq2SeqCVAE(RecurrentVAE):
@@ -28,7 +23,7 @@ class Seq2SeqCVAE(RecurrentVAE):
     `Seq2SeqCVAEProcessor`.
     """
 
-    config_class = Seq2SeqCVAEConfig
+    config_class, processor_class = Seq2SeqCVAEConfig, Seq2SeqCVAEProcessor
     base_model_prefix = "seq2seq_cvae"
     _embedding_std = 1.0
 
@@ -37,20 +32,13 @@ class Seq2SeqCVAE(RecurrentVAE):
         half, parts = config.latent_size // 2, ("hidden", "cell")
         self.condition_embedding = nn.Embedding(len(config.conditions), config.condition_size)
         self.encoder = RecurrentEncoder(config)
-        self.posterior_head = nn.ModuleDict({part: PosteriorHead(config.hidden_size, half, config) for part in parts})
+        self.posterior_head = nn.ModuleDict({part: self.new_posterior_head(config.hidden_size, half) for part in parts})
+        if not issubclass(Posterior.named(config.posterior), DiagonalGaussian):
+            raise ValueError(f"A CVAE joins two halves of z, so it needs a Gaussian, not {config.posterior!r}.")
         room = config.hidden_size - config.condition_size
         self.to_state = nn.ModuleDict({part: nn.Linear(half, room) for part in parts})
         self.decoder = RecurrentDecoder(config, (config.latent_size + config.condition_size) * config.latent_every_step)
         self.post_init()
-
-    @classmethod
-    def from_processor(cls, processor: Seq2SeqCVAEProcessor, **settings: Any) -> "Seq2SeqCVAE":
-        """An untrained model for the processor's alphabet and conditions. `settings` are `Seq2SeqCVAEConfig`'s."""
-        if not isinstance(processor, Seq2SeqCVAEProcessor):
-            raise ValueError(f"processor must be a Seq2SeqCVAEProcessor; got {type(processor).__name__}.")
-        derived = processor._token_settings()
-        check_settings(Seq2SeqCVAEConfig, settings, derived)
-        return cls(Seq2SeqCVAEConfig(**derived, **settings)).eval()
 
     def encode(
         self,
@@ -59,7 +47,7 @@ class Seq2SeqCVAE(RecurrentVAE):
         encoder_condition_ids: Tensor | None = None,
         condition_ids: Tensor | None = None,
         **_: Any,
-    ) -> DiagonalGaussian:
+    ) -> Posterior:
         """The posterior of each word, read as the form `encoder_condition_ids` or, without them, `condition_ids`."""
         given = condition_ids if encoder_condition_ids is None else encoder_condition_ids
         condition = self.condition_embedding(self._condition_ids(given, len(encoder_input_ids)))
@@ -67,37 +55,8 @@ class Seq2SeqCVAE(RecurrentVAE):
         check_ids(self.config, "encoder", encoder_input_ids)
         lengths = lengths_of(encoder_input_ids, encoder_attention_mask)
         state = self.encoder.last_state(encoder_input_ids, lengths, (start, start))
-        halves = [head(part[0]) for head, part in zip(self.posterior_head.values(), state, strict=True)]
-        return DiagonalGaussian(torch.cat([h.mean for h in halves], 1), torch.cat([h.logvar for h in halves], 1))
-
-    @can_return_tuple
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        encoder_input_ids: Tensor | None = None,
-        encoder_attention_mask: Tensor | None = None,
-        latents: Tensor | None = None,
-        labels: Tensor | None = None,
-        condition_ids: Tensor | None = None,
-        encoder_condition_ids: Tensor | None = None,
-        logits_to_keep: int = 0,
-        *,
-        _softmax: SampledSoftmax | None = None,
-        **kwargs: Any,
-    ) -> Any:
-        """Score words as the forms `condition_ids`, under `latents` or under one posterior sample each.
-
-        With `labels` (−100 at padding) it returns `loss`, `nll` and `kl`. Without them it returns `logits`.
-        """
-        read = {
-            "encoder_input_ids": encoder_input_ids,
-            "encoder_attention_mask": encoder_attention_mask,
-            "encoder_condition_ids": condition_ids if encoder_condition_ids is None else encoder_condition_ids,
-        }
-        return self._run(
-            input_ids, attention_mask, read, latents, condition_ids, labels, logits_to_keep, _softmax, kwargs
-        )
+        first, second = (head(part[0]) for head, part in zip(self.posterior_head.values(), state, strict=True))
+        return first.map(lambda *halves: torch.cat(halves, 1), second)
 
     def generate(self, *args: Any, latents: Any = None, condition_ids: Any = None, **kwargs: Any) -> Any:
         """transformers' `generate`, writing each row of `latents` in the form that `condition_ids` gives.

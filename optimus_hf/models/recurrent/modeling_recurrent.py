@@ -1,8 +1,7 @@
 """What both recurrent models do with a decoder: score sentences, and predict tokens for `generate`."""
 
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -10,26 +9,36 @@ from transformers import GenerationConfig
 from transformers import initialization as init
 from transformers.generation.utils import ALL_CACHE_NAMES
 from transformers.modeling_outputs import CausalLMOutput
+from transformers.utils import can_return_tuple
 
-from ...kernels.sampled_softmax import SampledSoftmax
-from ...kernels.token_loss import token_losses
+from ...cpu.token_loss import token_losses
 from ..base import TextVAE
-from ..forward_options import check_forward_options, refuse_options
-from ..posterior_head import PosteriorHead
+from ..configuration import check_settings
+from ..options import check_forward_options, refuse_options
+from ..sampled_softmax import SampledSoftmax
 from ..vocabularies import check_ids
-from .layers import RecurrentDecoder
-from .state import RecurrentCache, State
+from .layers import RecurrentCache, RecurrentDecoder, State
 
 MAX_DECODER_TOKENS = 100_000  # an LSTM has no limit of its own; this one refuses absurd requests
 
 
 class RecurrentVAE(TextVAE):
-    """Base class. A subclass provides `decoder`, `encode` and `_start`."""
+    """Base class. A subclass provides `processor_class`, `decoder`, `encode` and `_start`."""
 
+    processor_class: Any
     decoder: RecurrentDecoder
     _is_stateful = True  # the state cannot be rolled back, so transformers refuses assisted decoding
     _can_run_free = True
     _embedding_std = 0.1
+
+    @classmethod
+    def from_processor(cls, processor: Any, **settings: Any) -> Self:
+        """An untrained model for the processor's tokens, in evaluation mode. `settings` are its configuration's."""
+        if not isinstance(processor, cls.processor_class):
+            raise ValueError(f"processor must be a {cls.processor_class.__name__}; got {type(processor).__name__}.")
+        derived = processor._token_settings()
+        check_settings(cls.config_class, settings, derived)
+        return cls(cls.config_class(**derived, **settings)).eval()
 
     def post_init(self) -> None:
         """Set up generation, then initialise and tie the weights."""
@@ -45,9 +54,6 @@ class RecurrentVAE(TextVAE):
             bound = (module.hidden_size if isinstance(module, nn.LSTM) else module.in_features) ** -0.5
             for weights in module.parameters():
                 init.uniform_(weights, -bound, bound)
-        elif isinstance(module, PosteriorHead):
-            if module.shift is not None:
-                init.zeros_(module.shift)
         else:
             super()._init_weights(module)
 
@@ -78,24 +84,36 @@ class RecurrentVAE(TextVAE):
         """The tokens as the decoder sees them. With `first`, they begin with the start token."""
         return ids
 
-    def _run(
+    @can_return_tuple
+    def forward(
         self,
         input_ids: Tensor,
-        attention_mask: Tensor | None,
-        read: dict[str, Any],
-        latents: Tensor | None,
-        condition_ids: Tensor | None,
-        labels: Tensor | None,
-        logits_to_keep: int,
-        softmax: SampledSoftmax | None,
-        options: dict[str, Any],
+        attention_mask: Tensor | None = None,
+        encoder_input_ids: Tensor | None = None,
+        encoder_attention_mask: Tensor | None = None,
+        latents: Tensor | None = None,
+        labels: Tensor | None = None,
+        condition_ids: Tensor | None = None,
+        encoder_condition_ids: Tensor | None = None,
+        logits_to_keep: int = 0,
+        *,
+        _softmax: SampledSoftmax | None = None,
+        **options: Any,
     ) -> Any:
+        """Score sentences, or a CVAE's words as the forms `condition_ids`, under `latents` or one posterior sample.
+
+        With `labels` (−100 at padding) it returns `loss`, `nll` and `kl`. Without them it returns `logits`.
+        """
+        read = {"encoder_input_ids": encoder_input_ids, "encoder_attention_mask": encoder_attention_mask}
+        read["encoder_condition_ids"] = condition_ids if encoder_condition_ids is None else encoder_condition_ids
+        if read["encoder_condition_ids"] is not None and not self.config.conditions:
+            raise ValueError("This model has no conditions: only a CVAE does. Leave condition_ids out.")
         check_forward_options(options, scores=labels is not None, logits_to_keep=logits_to_keep)
         refuse_options(options, "an LSTM has none", "output_attentions", "position_ids", "token_type_ids")
         check_ids(self.config, "decoder", input_ids)
         shows_states = options.get("output_hidden_states", self.config.output_hidden_states)
-        posterior, latents = self._encoded(read, latents)
-        context, state = self._start(self._one_each(latents, len(input_ids)), condition_ids)
+        posterior, latents = self.posterior_and_latents(read, latents, len(input_ids))
+        context, state = self._start(latents, condition_ids)
         if input_ids.shape[1] > 1:
             lengths_of(input_ids, attention_mask)
         if labels is None:
@@ -110,11 +128,10 @@ class RecurrentVAE(TextVAE):
             inputs = self._own_inputs(inputs, context, state)
         hidden, _ = self.decoder(self._masked(inputs, first=True), context, state)
         scored = (targets != -100).nonzero(as_tuple=True)
-        losses = partial(token_losses, vocabulary=self.config.vocab_size) if softmax is None else softmax.losses
+        losses = partial(token_losses, vocabulary=self.config.vocab_size) if _softmax is None else _softmax.losses
         token_nll = losses(self.decoder.head, hidden[scored], targets[scored])
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
-        output = self._output(nll, posterior, (targets != -100).sum(1) + 1, read)
-        return replace(output, hidden_states=(hidden,)) if shows_states else output
+        return self.vae_output(nll, labels, posterior, latents, read, hidden_states=(hidden,) if shows_states else None)
 
     @torch.no_grad()
     def _own_inputs(self, inputs: Tensor, context: Tensor | None, state: State | None) -> Tensor:

@@ -6,7 +6,8 @@ from typing import Any
 from transformers import BatchEncoding, PreTrainedTokenizerBase
 
 from ...checks import check_choice, check_integer
-from ..forms import PAIRS, TENSES, Form, as_table, check_conditions, folded, with_conditions
+from ..forms import PAIRS, TENSES, as_table, check_conditions, folded
+from ..inputs import Inputs
 from ..processing import TextVAEProcessor
 from ..sentences import as_sentences
 from .vocabulary import letter_tokenizer
@@ -58,17 +59,16 @@ class Seq2SeqCVAEProcessor(TextVAEProcessor):
 
         `condition` and `target_condition` are one name for all, or one each. The second defaults to the first.
         """
-        words = with_conditions(as_sentences(text), condition)
-        batch = dict(super().__call__(words, padding=padding))
+        words = Inputs.of(text, condition, self.conditions)
+        batch = dict(super().__call__(words.texts, padding=padding))
         batch["condition_ids"] = batch["encoder_condition_ids"] = self._condition_ids(words)
         if target is not None:
-            targets = with_conditions(as_sentences(target), target_condition)
-            if len(targets) != len(words):
+            if len(targets := as_sentences(target)) != len(words):
                 raise ValueError(f"Got {len(targets)} targets for {len(words)} words. Pass one each.")
             written = super().__call__(targets, padding=padding)
             batch |= {name: value for name, value in written.items() if not name.startswith("encoder_")}
-            named = zip(targets, self._condition_ids(targets), batch["condition_ids"], strict=True)
-            batch["condition_ids"] = [own if isinstance(word, Form) else source for word, own, source in named]
+            if target_condition is not None:
+                batch["condition_ids"] = self._condition_ids(Inputs.of(targets, target_condition, self.conditions))
         elif target_condition is not None:
             raise ValueError("target_condition describes target. To convert a word, use LatentSpace.conjugate.")
         return BatchEncoding(batch, tensor_type=return_tensors)
@@ -90,14 +90,10 @@ class Seq2SeqCVAEProcessor(TextVAEProcessor):
     def _token_settings(self) -> dict[str, Any]:
         return {**super()._token_settings(), "conditions": self.conditions}
 
-    def _condition_ids(self, words: list[str]) -> list[int]:
-        names = [getattr(word, "condition", self.conditions[0]) for word in words]
-        for name in names:
-            check_choice("The condition", name, self.conditions)
-        return [self.conditions.index(name) for name in names]
+    def _condition_ids(self, words: Inputs) -> list[int]:
+        return [self.conditions.index(name) for name in words.conditions or ()]
 
     def _pieces(self, sentences: list[str]) -> list[list[int]]:
-        self._condition_ids(sentences)  # so that checking a dataset's lengths finds a bad name too
         alphabet = {token: index for token, index in self.tokenizer.get_vocab().items() if len(token) == 1}
         for word in sentences:
             if strangers := [letter for letter in folded(word) if letter not in alphabet]:

@@ -40,11 +40,16 @@ def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int
     room = min(max_tokens, processor.max_length) - 1
     tails = [turn[-MAX_CHARACTERS_PER_TOKEN * room :] for turns in contexts for turn in turns]
     pieces = iter(tokenize(tokenizer, tails, add_special_tokens=False)["input_ids"])
-    summary, rows = (tokenizer.cls_token_id, 0), []
+    separator = tokenizer.eos_token_id if tokenizer.sep_token_id is None else tokenizer.sep_token_id
+    if separator is None:
+        raise ValueError("Dialogue needs an encoder whose tokenizer has a separator or an end token, to end each turn.")
+    # T5 has no summary token, and a causal model may have only a start token.
+    added = tokenize(tokenizer, "")["input_ids"]
+    summary, rows = [(token, 0) for token in (added[1:] if left else added[:1]) if token != separator], []
     for turns in contexts:
         ages = reversed(range(len(turns)))
-        kept = [(token, age) for age in ages for token in [*next(pieces), tokenizer.sep_token_id]][-room:]
-        rows.append([*kept, summary] if left else [summary, *kept])
+        kept = [(token, age) for age in ages for token in [*next(pieces), separator]][-room:]
+        rows.append(kept + summary if left else summary + kept)
     width = max(map(len, rows))
     padding = [[(tokenizer.pad_token_id, -1)] * (width - len(row)) for row in rows]
     table = torch.tensor([pad + row if left else row + pad for row, pad in zip(rows, padding, strict=True)])

@@ -9,10 +9,10 @@ from transformers import AutoConfig
 from transformers.utils import can_return_tuple
 
 from ...checks import check_flag, check_format, check_integer, check_number
-from ...kernels.linear import fast_linears
-from ...latent.posterior import DiagonalGaussian
+from ...latent.posterior import Posterior
 from ...models.optimus.configuration_optimus import OptimusConfig
 from ...models.optimus.modeling_optimus import OptimusForVAE
+from ...models.optimus.pooling import pooled_features
 from ...models.outputs import VAEOutput
 from ...models.vocabularies import check_ids
 from ...saving.parts import DIALOGUE_TYPE
@@ -61,6 +61,10 @@ class OptimusForDialogue(OptimusForVAE):
     def __init__(self, config: DialogueConfig, *backbones: Any) -> None:
         super().__init__(config, *backbones)
         self._stack = next(name for name, part in self.encoder.named_modules() if isinstance(part, nn.ModuleList))
+        if len(self._layers) != config.encoder.num_hidden_layers:  # ALBERT runs one layer many times
+            raise ValueError(
+                f"Dialogue copies the encoder's top layers, and {config.encoder.model_type} has none apart."
+            )
         self.context_layers = deepcopy(self._layers[-config.context_layers :])
         self.register_buffer("style_direction", torch.zeros(config.latent_size))
 
@@ -74,7 +78,7 @@ class OptimusForDialogue(OptimusForVAE):
         config.context_layers = min(DialogueConfig.context_layers, config.encoder.num_hidden_layers)
         model = cls(config, deepcopy(vae.encoder), deepcopy(vae.decoder))
         model.load_state_dict(vae.state_dict(), strict=False)
-        model.name_or_path = vae.name_or_path
+        model.name_or_path, model._cache_options = vae.name_or_path, vae._cache_options
         return model.eval()
 
     @property
@@ -93,21 +97,17 @@ class OptimusForDialogue(OptimusForVAE):
         self.posterior_head.norm.eval()  # batch norm would centre contexts and responses apart, in training only
         return self
 
-    def encode_context(self, context_input_ids: Tensor, context_ages: Tensor) -> DiagonalGaussian:
+    def encode_context(self, context_input_ids: Tensor, context_ages: Tensor) -> Posterior:
         """Where the replies to each context lie. The arguments come from `context_batch`."""
         check_ids(self.config, "encoder", context_input_ids)
         layers = nn.ModuleList([*self._layers[: -self.config.context_layers], *self.context_layers])
-        inputs = {"input_ids": context_input_ids, "attention_mask": (context_ages >= 0).long()}
-        if getattr(self.config.encoder, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = context_ages % 2  # the speaker
-        with fast_linears(self.encoder):  # the stock encoder runs the copied layers, so it also masks their padding
-            encoded = _with_part(self.encoder, self._stack, layers)(**inputs, return_dict=True)
-        if self.config.pooling == "pooler":
-            return self.posterior_head(encoded.pooler_output)
-        if self.config.pooling == "summary":
-            return self.posterior_head(encoded.last_hidden_state[:, -1])
-        last_turn = (context_ages == 0)[..., None]  # its tokens have attended to the earlier turns
-        return self.posterior_head((encoded.last_hidden_state.float() * last_turn).sum(1) / last_turn.sum(1))
+        has_types = getattr(self.config.encoder, "type_vocab_size", 0) > 1
+        speakers = {"token_type_ids": context_ages % 2} if has_types else {}
+        # The stock encoder runs the copied layers, so it also masks their padding.
+        encoder = _with_part(self.encoder, self._stack, layers)
+        mask, last_turn = context_ages >= 0, context_ages == 0  # whose tokens have attended to the earlier turns
+        features, _ = pooled_features(encoder, self.config.pooling, context_input_ids, mask, last_turn, **speakers)
+        return self.posterior_head(features)
 
     @can_return_tuple
     def forward(  # type: ignore[override]
@@ -161,7 +161,7 @@ class OptimusForDialogue(OptimusForVAE):
         )
         nll, drawn_nll = decoded.nll.chunk(2)
         reconstruction = (nll.mean() + len(points) * drawn_nll.mean()) / (1 + len(points))
-        kl = None if self.config.deterministic else posterior.kl().sum(1)  # logged, and no part of the loss
+        kl = None if self.config.deterministic else self.kl(posterior).sum(1)  # logged, and no part of the loss
         return VAEOutput(loss=reconstruction + self.config.fusion_weight * fusion, nll=nll, kl=kl)
 
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ...checkpoints.loading import _load_processor, checked_options
 from ...checks import NotFiniteError, check_integer, check_number
-from ...latent.posterior import DiagonalGaussian
+from ...latent.posterior import Posterior
 from ...latent.seeding import child_seed, row_seeds, settled
+from ...models.loading import _load_processor, checked_options
 from ...models.modes import inference
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
@@ -23,7 +23,6 @@ from ...models.vocabularies import check_processor_matches
 from ...saving.folders import save_model
 from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
-from ..decoded import encodable_rows
 from .contexts import as_contexts, as_turns, context_batch
 from .modeling import DialogueConfig, OptimusForDialogue
 from .sampling import NucleusSampler
@@ -178,7 +177,7 @@ class Responder:
             raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
         size, replies = self.batch_size, []
         write = partial(self._write, top_p=top_p, length=max_new_tokens)
-        seeds = row_seeds(settled(seed), len(histories))
+        seeds, shift = row_seeds(settled(seed), len(histories)), style * self.model.style_direction
         self.processor._warn_of_unknown_words([turn[-_TAIL:] for turns in histories for turn in turns], "the contexts")
         with (
             inference(self.model),
@@ -191,13 +190,18 @@ class Responder:
                 )
                 if not posterior.mean.isfinite().all():
                     raise NotFiniteError("latents")
-                moved = DiagonalGaussian(posterior.mean + style * self.model.style_direction, posterior.logvar)
-                replies += self._different(moved, seeds[start : start + size], n, candidates, write)
+                replies += self._different(posterior, shift, seeds[start : start + size], n, candidates, write)
                 bar.update(len(posterior.mean))
         return replies
 
     def _different(
-        self, posterior: DiagonalGaussian, seeds: list[int], n: int, candidates: int, write: Callable[..., list[str]]
+        self,
+        posterior: Posterior,
+        shift: Tensor,
+        seeds: list[int],
+        n: int,
+        candidates: int,
+        write: Callable[..., list[str]],
     ) -> list[list[str]]:
         found: list[list[str]] = [[] for _ in posterior.mean]
         for attempt in range(1, _ATTEMPTS + 1):
@@ -211,11 +215,12 @@ class Responder:
                     torch.Generator().manual_seed(child_seed(seeds[row], attempt, draw)) for row, draw in some
                 ]
                 latents = [
-                    DiagonalGaussian(posterior.mean[row], posterior.logvar[row]).sample(generator)
-                    for (row, _), generator in zip(some, generators, strict=True)
+                    posterior[[row]].sample(generator) for (row, _), generator in zip(some, generators, strict=True)
                 ]
-                texts += write(torch.stack(latents), generators)
-            for place in self._nearest_first(texts, posterior.mean[rows]) if candidates > 1 else range(len(rows)):
+                texts += write(torch.cat(latents) + shift, generators)
+            for place in (
+                self._nearest_first(texts, posterior.mean[rows] + shift) if candidates > 1 else range(len(rows))
+            ):
                 text, kept = texts[place], found[rows[place]]
                 if len(kept) < n and (attempt == _ATTEMPTS or (text and text not in kept)):
                     kept.append(text)
@@ -223,7 +228,7 @@ class Responder:
 
     def _nearest_first(self, texts: list[str], targets: Tensor) -> list[int]:
         """The places of `texts`, by the distance of each one's latent from its target. Unreadable ones come last."""
-        places = encodable_rows(self.processor, texts)
+        places = self.processor._readable(texts)
         space = LatentSpace(self.model, self.processor, self.batch_size, quiet=True)
         distances = torch.full((len(texts),), torch.inf)
         distances[places] = (space.encode([texts[place] for place in places]) - targets[places].cpu()).norm(dim=1)

@@ -1,1 +1,0 @@
-"""Faster ways to compute what torch would compute anyway. Nothing here knows about text VAEs."""
