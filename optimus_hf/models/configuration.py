@@ -13,7 +13,7 @@ from ..latent.posterior import Posterior
 from ..saving.mixins import ConfigSavingMixin
 from .card import is_model_card, write_card, write_shared_card
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MEAN_NORMS = ("none", "batch", "layer")
 CONTRASTS = ("none", "ceae", "samples")
 # What `BetaScheduleCallback` changes during a run, and a user does not set.
