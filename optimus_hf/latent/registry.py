@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, ClassVar, TypeVar
 
+import torch
+
 
 class Registered:
     """Base of the three interfaces. Each has a table of its own."""
@@ -19,6 +21,18 @@ class Registered:
                 f"it first. Registered: {', '.join(cls._known)}."
             )
         return cls._known[name]
+
+
+def built(part: Any, config: Any) -> Any:
+    """A prior or a regulariser, with all its tensors among those that are saved. Loading would leave others empty."""
+    device = torch.get_default_device()
+    with torch.device("cpu" if device.type == "meta" else device):
+        whole = part(config)
+    for module in whole.modules():
+        module._non_persistent_buffers_set.clear()
+        for name in [name for name, value in vars(module).items() if isinstance(value, torch.Tensor)]:
+            module.register_buffer(name, vars(module).pop(name))
+    return whole
 
 
 Part = TypeVar("Part", bound=type[Registered])

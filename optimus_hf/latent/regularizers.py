@@ -40,7 +40,7 @@ class Regularizer(Registered, nn.Module):
         return latents
 
     def penalty(self, model: Any, posterior: Posterior, encoder_inputs: dict[str, Any]) -> Tensor | None:
-        """A term for each sentence, `[batch]`. The loss gains its mean times `weight`."""
+        """A term for each sentence, `[batch]`, or one for all. The loss gains its mean times `weight`."""
         return None
 
     def weight(self, model: Any) -> float:

@@ -15,6 +15,7 @@ from transformers import initialization as init
 from ..checks import NotFiniteError, check_choice, check_flag, check_integer
 from ..latent.posterior import PointMass, Posterior
 from ..latent.priors import MixturePrior, Prior
+from ..latent.registry import built
 from ..latent.regularizers import Regularizer
 from ..latent.vectors import as_latents, check_latent_shape
 from ..latent.wording import with_blank
@@ -60,9 +61,9 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         super().__init__(config)
         own_prior = Posterior.named(config.posterior).prior
         self._has_closed_kl = config.prior in (None, own_prior)
-        self.standard_prior = Prior.named(config.prior or own_prior)(config)
+        self.standard_prior = built(Prior.named(config.prior or own_prior), config)
         self.prior = MixturePrior(config, config.prior_components) if config.prior_components else None
-        self.regularizers: Any = nn.ModuleList(Regularizer.named(name)(config) for name in config._regularizers)
+        self.regularizers: Any = nn.ModuleList(built(Regularizer.named(name), config) for name in config._regularizers)
         self.run_state: dict[str, Tensor] = {}
         for part in self.modules():  # a prior or a regulariser keeps the first weights that it gave itself
             part._is_hf_initialized = part is not self
@@ -109,7 +110,8 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
 
     def log_prior(self, learned: Tensor) -> Tensor:
         """log p(z) in nats under the standard prior, `[n]`, for learned parts on any device."""
-        like = next(iter(self.standard_prior.state_dict().values()), learned)
+        like = next(filter(Tensor.is_floating_point, self.standard_prior.state_dict().values()), None)
+        like = learned.to(self.device) if like is None else like
         return self.standard_prior.log_prob(learned.to(like)).to(learned)
 
     def kl(self, posterior: Posterior, generator: torch.Generator | None = None) -> Tensor:
@@ -145,7 +147,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             loss = (weighted + config.beta * charged.sum(-1)).mean()
             for regularizer in self.regularizers if learned else ():
                 if (penalty := regularizer.penalty(self, learned, encoder_inputs)) is not None:
-                    penalties[regularizer.log_name] = penalties.get(regularizer.log_name, 0) + penalty
+                    penalties[regularizer.log_name] = penalties.get(regularizer.log_name, 0) + penalty.expand_as(nll)
                     loss = loss + regularizer.weight(self) * penalty.mean()
             if fields.get("editing") is not None:
                 loss = loss + _EDITING_WEIGHT * fields["editing"].mean()

@@ -1,5 +1,6 @@
 """The settings that all architectures share."""
 
+import json
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -36,7 +37,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         regularizers: those of further `Regularizer`s, beside the ones that `mean_norm` and `contrastive` name.
         latent_options: settings for such classes of your own, as JSON values.
         mean_norm: `"none"`, `"batch"` or `"layer"` normalisation of the posterior mean.
-        logvar_offset: a constant added to the log-variance. A negative one starts training with little noise.
+        logvar_offset: added to a Gaussian posterior's log-variance. A negative one starts training with little noise.
         bn_gamma: makes a BN-VAE, whose batch-normalised mean has this standard deviation.
         bn_target_kl: the same, with the γ that keeps the mean KL at or above this many nats.
         bn_learned_shift: whether a learned vector is added to the batch-normalised mean. A BN-VAE has one by default.
@@ -139,6 +140,10 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         names = self.regularizers or []
         if isinstance(names, str) or len(set(self._regularizers)) < len(self._regularizers):
             raise ValueError(f"regularizers must be a list of names that are not in use already; got {names!r}.")
+        try:  # as they will be after a reload
+            self.regularizers, self.latent_options = json.loads(json.dumps([self.regularizers, self.latent_options]))
+        except TypeError as error:
+            raise ValueError(f"latent_options and regularizers must hold JSON values: {error}.") from None
         if built_in := {*names} & {*MEAN_NORMS, *CONTRASTS}:
             raise ValueError(f"Choose {min(built_in)!r} with mean_norm or contrastive, and not with regularizers.")
 

@@ -127,6 +127,47 @@ def test_a_part_keeps_the_first_weights_that_it_gave_itself(build_any, architect
     assert not build_any(architecture, regularizers=["zeroed"])[0].regularizers[-1].layer.weight.any()
 
 
+@register("permuted")
+class Permuted(Prior):
+    def __init__(self, config):
+        super().__init__(config)
+        self.register_buffer("order", torch.randperm(self.size))
+        self.register_buffer("scale", torch.full((self.size,), 2.0), persistent=False)
+        self.centre = torch.randn(self.size)
+        self.base = Normal(torch.zeros(self.size), torch.ones(self.size))
+
+    def log_prob(self, latents):
+        return (self.base.log_prob((latents[:, self.order] - self.centre) / self.scale) - self.scale.log()).sum(1)
+
+
+@pytest.mark.parametrize(("architecture", "delta"), [("lstm", False), ("optimus", False), ("optimus", True)])
+def test_a_prior_keeps_tensors_of_every_kind(build_any, tmp_path, architecture, delta):
+    model = build_any(architecture, prior="permuted")[0]
+    model.save_pretrained(tmp_path, delta=delta)
+    z = torch.full((1, model.config.latent_size), 0.9, requires_grad=True)
+    expected = Normal(model.standard_prior.centre, 2).log_prob(z).sum(1)
+    for each in (model, type(model).from_pretrained(tmp_path)):
+        torch.testing.assert_close(each.log_prior(z), expected)
+        assert each.log_prior(z).requires_grad
+        assert each.standard_prior.order.tolist() == model.standard_prior.order.tolist()
+
+
+@register("whole-batch")
+class WholeBatch(Regularizer):
+    def penalty(self, model, posterior, encoder_inputs):
+        return 0 * posterior.mean.sum() + 7
+
+
+def test_a_penalty_may_be_one_number_and_settings_may_be_tuples(build_any, make_trainer, tmp_path):
+    for checkpoint in (None, str(tmp_path / "run/checkpoint-2")):
+        model, processor, _ = build_any("lstm", regularizers=("whole-batch",), latent_options={"sizes": {1: (2, 3)}})
+        trainer = make_trainer(model, processor, save_strategy="steps", save_steps=2)
+        trainer.train(checkpoint)
+        assert trainer.state.log_history[-2]["penalty"] == 7
+    with pytest.raises(ValueError, match="JSON values"):
+        build_any("lstm", latent_options={"scale": torch.ones(1)})
+
+
 def test_a_name_belongs_to_one_class():
     for name in ("Other", "DiagonalGaussian"):
         with pytest.raises(ValueError, match="already"):
