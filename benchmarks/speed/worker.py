@@ -59,7 +59,7 @@ def our_job(space: LatentSpace, task: dict[str, Any]) -> Callable[[], object]:
         "interpolate": lambda: space.interpolate(*sentences, task["steps"], "linear", **length),
         # The likelihood step of evaluate_vae, which as a whole needs the evaluate package for BLEU.
         "likelihood": lambda: estimate_likelihoods(
-            space, sentences, space.posterior(sentences), task["samples"], generator
+            space._run, space._run.inputs(sentences), space.posterior(sentences), task["samples"], generator
         ),
     }[task["job"]]
 
