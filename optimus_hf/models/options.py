@@ -17,6 +17,7 @@ _CANNOT_WORK: dict[str, tuple[Any, str]] = {
     "assistant_model": (None, _DRAFTS),
     "assistant_early_exit": (None, _DRAFTS),
     "use_mtp": (False, _DRAFTS),
+    "prompt_lookup_num_tokens": (None, "transformers 5.17 then takes the start token for the end, and writes nothing"),
     "penalty_alpha": (0, _OFF_THE_HUB),
     "dola_layers": (None, _OFF_THE_HUB),
     "num_beam_groups": (1, _OFF_THE_HUB),

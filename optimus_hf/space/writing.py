@@ -42,7 +42,7 @@ class Writer:
     @property
     def takes_one_row(self) -> bool:
         """Whether transformers supports these options only for a batch of one."""
-        return "streamer" in self.options or self.setting("prompt_lookup_num_tokens") is not None
+        return "streamer" in self.options
 
     def write(
         self,
