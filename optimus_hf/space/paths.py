@@ -59,8 +59,8 @@ def gradual_path(
         reader = _Reader(run.quietly(), judge.of(run.model), form, longest + _EXTRA_TOKENS, options, seeds)
         search = PathSearch(reader.write, reader.encode, reader.faults, torch.Generator().manual_seed(seed), run.quiet)
         found = search.between(ends, latents, steps)
-        if (cut := len(reader.cut.intersection(found[1:-1]))) and not run.quiet:
-            logger.warning(f"{cut} of the path's sentences were cut. Raise max_new_tokens (--max-new-tokens).")
+        if cut := len(reader.cut.intersection(found[1:-1])):
+            run.warn(f"{cut} of the path's sentences were cut. Raise max_new_tokens (--max-new-tokens).")
     if len(found) < steps and not run.quiet:
         logger.info(f"The path has {len(found):,} different sentences for its {steps:,} steps, so some repeat.")
     return _stretched(found, steps)

@@ -30,10 +30,6 @@ class Batching:
         self.fingerprint: Fingerprint | None = None
 
     @property
-    def _seed(self) -> int:
-        return self._args.seed if self._args.data_seed is None else self._args.data_seed
-
-    @property
     def _groups(self) -> bool:
         """Batch norm over sentences of one length would take length out of the mean in training, and not after."""
         return self._args.train_sampling_strategy == "group_by_length" and not self._normalises
@@ -73,10 +69,10 @@ class Batching:
         lengths, column = self.grouped_lengths, self._args.length_column_name
         if self._groups and not lengths and column in (getattr(dataset, "column_names", None) or ()):
             lengths = list(dataset[column])
-        return LengthBucketSampler(lengths or [0] * len(dataset), step_size, self._seed)
+        return LengthBucketSampler(lengths or [0] * len(dataset), step_size, order_seed(self._args))
 
     def endless(self, stream: Any, step_size: int) -> LengthBucketStream:
-        return LengthBucketStream(stream, step_size, self._seed, characters_of if self._groups else None)
+        return LengthBucketStream(stream, step_size, order_seed(self._args), characters_of if self._groups else None)
 
     def begin_step(self, batches: list[Any], dataset: Any, accelerator: Accelerator) -> list[Any]:
         """The step's batches, less the rows with which Accelerate fills an epoch's last. Batch norm needs those."""
@@ -98,6 +94,11 @@ class Batching:
         if batch is self._filler:
             return 0.0
         return len(batch["labels"]) / self._step_sentences if self._step_sentences else 1.0
+
+
+def order_seed(args: VAETrainingArguments) -> int:
+    """The seed of the order in which rows are read."""
+    return args.seed if args.data_seed is None else args.data_seed
 
 
 def _suit_a_stream(args: Any) -> None:

@@ -16,6 +16,7 @@ from ..data.grammar import Factors, all_factors
 from ..data.inputs import Reader, fitting_rows
 from ..data.loading import Row
 from ..data.streams import sentence_stream
+from .batching import order_seed
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ class Forms:
 def _shuffled(stream: Any, args: Any) -> Any:
     if args.train_sampling_strategy == "sequential":
         return stream
-    return stream.shuffle(args.seed if args.data_seed is None else args.data_seed, buffer_size=_SHUFFLED_ROWS)
+    return stream.shuffle(order_seed(args), buffer_size=_SHUFFLED_ROWS)
 
 
 def _short_enough(processor: Any, limit: int, rows: Iterator[Row]) -> Iterator[Row]:

@@ -106,9 +106,13 @@ class VAETrainer(Trainer):
         return [callback for callback in self.callback_handler.callbacks if isinstance(callback, BetaScheduleCallback)]
 
     @property
+    def _is_sharded(self) -> bool:
+        return self.is_fsdp_enabled or self.is_deepspeed_enabled
+
+    @property
     def _runs_on_text(self) -> bool:
         """Whether this process alone can run the model on the datasets' sentences."""
-        return self._reads_text and not (self.is_fsdp_enabled or self.is_deepspeed_enabled)
+        return self._reads_text and not self._is_sharded
 
     # Training
 
@@ -347,8 +351,7 @@ class VAETrainer(Trainer):
                     self.state.save_to_json(str(staging / STATE_NAME))
 
     def _save_delta(self, folder: Path) -> None:
-        is_sharded = self.is_fsdp_enabled or self.is_deepspeed_enabled
-        weights = self.accelerator.get_state_dict(self.model_wrapped) if is_sharded else None
+        weights = self.accelerator.get_state_dict(self.model_wrapped) if self._is_sharded else None
         if self.args.should_save:
             try:
                 self.model.save_pretrained(folder, state_dict=weights, delta=True)
