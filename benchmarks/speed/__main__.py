@@ -83,7 +83,8 @@ def run_job(task: dict[str, Any], args: argparse.Namespace, peaks: dict[str, flo
 
 
 def describe_machine(args: argparse.Namespace) -> dict[str, Any]:
-    processor = f"{torch.cpu.get_capabilities().get('cpu_name', 'CPU')}, {torch.backends.cpu.get_cpu_capability()}"
+    name = getattr(torch.cpu, "get_capabilities", dict)().get("cpu_name", "CPU")  # torch 2.11 and later
+    processor = f"{name}, {torch.backends.cpu.get_cpu_capability()}"
     return {
         "device": torch.cuda.get_device_name()
         if args.device == "cuda"

@@ -41,8 +41,9 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 for success, 1 for a run that failed, and 2 for bad input."""
     atexit.register(gc.freeze)  # or Python spends its last second collecting torch's and transformers' modules
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a console that lacks a letter should not lose the result
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):  # Windows gives a file or a pipe a code page, which lacks most letters
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     name, args = _parse(list(sys.argv[1:] if argv is None else argv))
     try:
         # Trainer prints its logs, and only results belong on standard output.

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, takewhile
 from typing import Any
 
+import regex  # for possessive quantifiers, which Python 3.10 lacks
+
 from .columns import headerless_columns, is_sentence
 from .rows import MAX_RECORD, ReadOptions
 from .tables import TITLE_ROWS, Cells, find_header
@@ -22,8 +24,8 @@ _parser.field_size_limit(8 * MAX_RECORD)
 _DELIMITERS = ",;\t|"
 _ONE_COLUMN = "\x1f"  # a delimiter that splits no text
 # A spreadsheet quotes a whole cell, and doubles the quotes inside it.
-_QUOTED_CELL = re.compile(r'(?<![^\t\n]) *+"(?:[^"\t]|"")*+" *+(?![^\t\n])')
-_ESCAPED = re.compile(r'(^|[,;\t|])("[^",;]*+([,;]|"")([^"]|"")*+"|"\w+")([,;\t|]|$)')  # as only a program quotes
+_QUOTED_CELL = regex.compile(r'(?<![^\t\n]) *+"(?:[^"\t]|"")*+" *+(?![^\t\n])')
+_ESCAPED = regex.compile(r'(^|[,;\t|])("[^",;]*+([,;]|"")([^"]|"")*+"|"\w+")([,;\t|]|$)')  # as only a program quotes
 
 
 def read_cells(
@@ -141,7 +143,7 @@ def _runs(lines: Iterator[str], first: int, name: str) -> Iterator[tuple[int, It
 def _parse(lines: Iterable[str], first: int, delimiter: str, quoted: bool) -> Iterator[tuple[int, int, list[str]]]:
     """Each row's first line, last line and cells."""
     line, size = first, 0
-    closing = re.compile(rf'(?<!")((?:"")*+") +(?={re.escape(delimiter)})')
+    closing = regex.compile(rf'(?<!")((?:"")*+") +(?={re.escape(delimiter)})')
 
     def limited() -> Iterator[str]:
         nonlocal size

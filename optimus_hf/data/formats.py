@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from itertools import chain, groupby, islice
 from typing import IO
 
+import regex  # for possessive quantifiers, which Python 3.10 lacks
+
 from .columns import names_the_text
 from .delimited import is_csv, read_cells
 from .hub_datasets import dataset_records
@@ -21,7 +23,7 @@ from .workbooks import MAX_WORKBOOK, sheet_records
 logger = logging.getLogger(__name__)
 
 _BY_EXTENSION = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".json": "json", ".jsonl": "jsonl", ".ndjson": "jsonl"}
-_JSON_START = re.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"(?:[^"\\\n]|\\.)*+"\s*(,\s*"|\]\s*$))')
+_JSON_START = regex.compile(r'\s*((\[\s*)?\{\s*"[^"\n]*"\s*:|\[\s*"(?:[^"\\\n]|\\.)*+"\s*(,\s*"|\]\s*$))')
 
 
 def open_parts(shard: Shard, options: ReadOptions) -> Iterator[Part]:

@@ -294,6 +294,7 @@ def load_strictly(load: Callable[..., Any], source: Any, *args: Any, **kwargs: A
     """`load`, a `from_pretrained`, in float32 by default, and refusing weights that do not fit."""
     if kwargs.get("dtype") is None and kwargs.get("torch_dtype") is None:
         kwargs["dtype"] = torch.float32
+    kwargs = {"use_kernels": kwargs.get("kernel_config") is not None, **kwargs}  # else a GPU downloads some, unasked
     wants_report = kwargs.pop("output_loading_info", False)
     accepts_mismatch = kwargs.pop("ignore_mismatched_sizes", False)
     try:

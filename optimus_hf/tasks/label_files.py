@@ -1,12 +1,12 @@
 """The two files that make a VAE's folder label-conditional, tied to its weights by a digest."""
 
-import hashlib
 import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub.utils.sha import sha_fileobj
 from safetensors.torch import load, save_file
 from torch import Tensor
 from transformers.utils import SAFE_WEIGHTS_NAME, cached_file
@@ -90,7 +90,7 @@ def _digest(path: Path | None) -> str | None:
     if path is None:
         return None
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return sha_fileobj(file).hex()
 
 
 def _find(source: str, name: str, options: dict[str, Any]) -> Path | None:

@@ -1,5 +1,6 @@
 """`VAETrainingArguments`."""
 
+import logging
 import os
 import re
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from ..evaluation.report import MAX_IMPORTANCE_SAMPLES
 from ..models.configuration import MAX_WIDTH
 from .monitor import PROBE_SENTENCES
 from .schedules import ObjectiveSettings, setting
+
+logger = logging.getLogger(__name__)
 
 TUNINGS = ("full", "lora", "frozen")
 SAMPLING_STRATEGIES = ("group_by_length", "random", "sequential")
@@ -67,6 +70,7 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             self.greater_is_better = not re.search(_LOWER_IS_BETTER, self.metric_for_best_model)
         self._metric_is_default = self.metric_for_best_model is None
         super().__post_init__()
+        use_one_gpu(self)
 
     def _check_values(self) -> None:
         check_choice("encoder_tuning", self.encoder_tuning, TUNINGS)
@@ -102,3 +106,13 @@ class VAETrainingArguments(ObjectiveSettings, TrainingArguments):
             raise ValueError("optim_target_modules and new_weights_learning_rate both group the weights. Give one.")
         if any(getattr(self.parallelism_config, name, False) for name in ("cp_enabled", "sp_enabled")):
             raise ValueError("parallelism_config cannot split a sentence over devices, as the encoder pools all of it.")
+
+
+def use_one_gpu(args: TrainingArguments) -> None:
+    """`Trainer` would take `DataParallel`, whose copies of a model have no parameters, and share no statistics."""
+    if args.n_gpu > 1:
+        logger.warning(
+            f"This process trains on one of the {args.n_gpu} GPUs. To use them all, start it with "
+            f"`torchrun --nproc_per_node {args.n_gpu} SCRIPT`, or with `-m optimus_hf train …` in the script's place."
+        )
+        args._n_gpu = 1

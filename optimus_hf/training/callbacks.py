@@ -1,6 +1,7 @@
 """`BetaScheduleCallback`: β annealing and KL thresholding for any `Trainer`."""
 
 import logging
+import math
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -12,6 +13,7 @@ from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
 from ..models.base import set_prior
+from .arguments import use_one_gpu
 from .drafts import Drafts
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
 
@@ -44,6 +46,10 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         self._learned: LearnedBeta | None = None
         self._step_kls: list[Tensor] = []
         self._hook: RemovableHandle | None = None
+
+    def on_init_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        """Keep the stock `Trainer` from `DataParallel`."""
+        use_one_gpu(args)
 
     def on_train_begin(
         self, args: Any, state: Any, control: Any, model: nn.Module, processing_class: Any = None, **_: Any
@@ -93,7 +99,8 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         if self._learned:
             kls = torch.cat([kl.to(args.device) for kl in self._step_kls])
             total, sentences = reduce(torch.stack([kls.sum(), kls.new_tensor(len(kls))]), "sum").tolist()
-            self._learned.update(total / sentences, self._settings)
+            if math.isfinite(total):  # else the gradient scaler has skipped this step
+                self._learned.update(total / sentences, self._settings)
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Warn if a learned β missed its target."""

@@ -9,11 +9,15 @@ from torch.utils.hooks import RemovableHandle
 
 
 class LossTerms:
-    """Sums since the last log. They stay on the device, so that a step does not wait for it."""
+    """Sums since the last log. They stay on the device, so that a step does not wait for it.
 
-    def __init__(self, model: Any, device: torch.device) -> None:
+    With `skips_overflows`, a batch whose loss is not finite is left out, as the gradient scaler leaves out its step.
+    """
+
+    def __init__(self, model: Any, device: torch.device, skips_overflows: bool = False) -> None:
+        self._skips_overflows = skips_overflows
         self._names = list(dict.fromkeys(["nll", "kl", "editing", *(each.log_name for each in model.regularizers)]))
-        self._sums, self._counts = torch.zeros(len(self._names), device=device), [0] * len(self._names)
+        self._totals = torch.zeros(2, len(self._names), device=device)  # sums, and sentences
 
     def reading(self, model: nn.Module) -> RemovableHandle:
         """A context that adds the first scores of `model` in training mode. Later ones may be of other sentences."""
@@ -21,18 +25,18 @@ class LossTerms:
         def add(module: nn.Module, _: Any, output: Any) -> None:
             if module.training and getattr(output, "nll", None) is not None:
                 hook.remove()
+                kept = output.loss.isfinite() | (not self._skips_overflows)
                 for index, name in enumerate(self._names):
                     if (term := (output.penalties or {}).get(name, output.get(name))) is not None:
-                        self._sums[index] += term.detach().sum()
-                        self._counts[index] += len(term)
+                        self._totals[0, index] += term.detach().sum().where(kept, 0)
+                        self._totals[1, index] += len(term) * kept
 
         hook = model.register_forward_hook(add)
         return hook
 
     def pop(self, config: Any, step: int) -> dict[str, float]:
         """The means over all processes, and what the schedules have set."""
-        totals = reduce(torch.stack([self._sums, self._sums.new_tensor(self._counts)]), "sum")
-        self._sums, self._counts = torch.zeros_like(self._sums), [0] * len(self._names)
+        totals, self._totals = reduce(self._totals, "sum"), torch.zeros_like(self._totals)
         if not totals.isfinite().all():
             raise diverged("loss", step)
         logs = {name: total / n for name, (total, n) in zip(self._names, totals.T.tolist(), strict=True) if n}

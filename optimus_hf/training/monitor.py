@@ -1,6 +1,7 @@
 """Watching a run: a few reconstructions as it goes, and a warning if the decoder ignores the latent."""
 
 import logging
+import sys
 from typing import Any
 
 import torch
@@ -60,7 +61,9 @@ class LatentMonitor(TrainerCallback):
             pairs = zip(shown.texts, run.decode_near(shown, blank), strict=True)
             heading = f"Step {step:,}: the latent gains {self.gain:.1f} nats a sentence."
             heading += " Without the wording:" * model.config._has_wording
-            tqdm.write("\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)]))
+            lines = "\n".join([heading, *(f"  {text!r} -> {decoded!r}" for text, decoded in pairs)])
+            encoding = getattr(sys.stdout, "encoding", None) or "utf-8"  # a letter that it lacks must not end the run
+            tqdm.write(lines.encode(encoding, "backslashreplace").decode(encoding))
         if self.gain >= MIN_GAIN:
             self._warned = False
         elif may_warn:

@@ -39,6 +39,7 @@ from .checkpoints import last_whole_checkpoint
 from .evaluating import check_best_metric, held_out_metrics
 from .loss_terms import LossTerms, diverged
 from .monitor import PROBE_SENTENCES, LatentMonitor
+from .overflows import Overflows
 from .record import describe_run, inherited, results_of, write_card
 from .resuming import RestoreRunFiles, check_resumable, excuse_known_keys, save_run_files
 from .signals import StopOnSignal, start_sheltered
@@ -57,7 +58,8 @@ class VAETrainer(Trainer):
     The logs carry `loss`, `nll`, `kl` (before any threshold) and `beta`. Evaluation gives the figures of `evaluate_vae`
     with the prefix `eval_`, and the negative ELBO as `eval_loss`. The trainer warns of posterior collapse, and ends by
     fitting a prior. SIGTERM and Ctrl-C take effect once a checkpoint is saved, and `resume_from_checkpoint=True` finds
-    the last whole one. A run whose loss or weights stop being finite raises a `FloatingPointError` and saves nothing.
+    the last whole one. A run whose loss or weights stop being finite raises a `FloatingPointError` and saves nothing,
+    except that with `fp16` a batch that overflows is skipped.
     """
 
     optimizer: Any
@@ -90,6 +92,7 @@ class VAETrainer(Trainer):
         self._other_data: Iterable[Any] = ()  # what a task's collator reads beside the rows' text
         self._cpu, self._terms, self._monitor = CpuTuning(), LossTerms(self.model, args.device), LatentMonitor()
         self._softmax: SampledSoftmax | None = None
+        self._overflows: Overflows | None = None  # under a gradient scaler
         self._share = 1.0  # the batch's, of its step's sentences
         self._losses: list[Tensor] | None = None  # of each sentence, during the stock evaluation loop
         self._default_schedule = None if self._schedules else BetaScheduleCallback()
@@ -126,7 +129,9 @@ class VAETrainer(Trainer):
         self._batching = Batching(args, self.model, self._reads_text)
         self._batching.check(self.train_dataset, held_out, self.model, processor, self._other_data)
         check_best_metric(self, held_out, self._runs_on_text and not args.prediction_loss_only)
-        self._softmax, self._terms = self._sampled_softmax(), LossTerms(self.model, args.device)
+        is_scaled = self.accelerator.mixed_precision == "fp16"
+        self._softmax, self._terms = self._sampled_softmax(), LossTerms(self.model, args.device, is_scaled)
+        self._overflows = Overflows(self.model, args.device) if is_scaled else None
         checkpoint = last_whole_checkpoint(args) if resume_from_checkpoint is True else resume_from_checkpoint or None
         if resume_from_checkpoint and checkpoint is None:
             raise ValueError(f"{args.output_dir} has no whole checkpoint. Leave out resume_from_checkpoint.")
@@ -227,7 +232,8 @@ class VAETrainer(Trainer):
         # Trainer divides the loss by this. Sentences then weigh alike when a batch is short, whoever computed the loss.
         self.current_gradient_accumulation_steps = 1 / share if share else math.inf
         with self._cpu.step(self.model, inputs), self._terms.reading(model) if share else nullcontext():
-            loss = super().training_step(model, inputs, *args, **kwargs)
+            step = partial(super().training_step, model, inputs, *args, **kwargs)
+            loss = step() if self._overflows is None else self._overflows.step(step)
         for schedule in () if share else self._schedules:
             schedule._forget_last_batch()
         return loss
@@ -289,6 +295,9 @@ class VAETrainer(Trainer):
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Log, adding the mean `nll` and `kl` since the last log, and β. A loss that is not finite raises."""
         if "loss" in logs or "train_loss" in logs:
+            if self._overflows is not None:
+                batches = self.state.max_steps * self.args.gradient_accumulation_steps
+                self._overflows.check(self.accelerator.gather, self.state.global_step, batches)
             logs.update(self._terms.pop(self.model.config, self.state.global_step))
         super().log(logs, start_time)
         if self.state.global_step and not self.is_in_train and self.model.config.training_run:

@@ -116,7 +116,7 @@ def test_torch_func_sees_through_the_kernels(build, onednn_calls):
 
 @pytest.mark.parametrize("native", [False, True])
 def test_emulated_bfloat16_gets_a_warning(trained, monkeypatch, caplog, native):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native}, raising=False)
     LatentSpace.from_pretrained(trained, device="cpu", dtype="bfloat16")
     assert ("float32 is likely to be faster" in caplog.text) != native
 

@@ -221,7 +221,7 @@ def test_bfloat16_autocast_keeps_float32_weights_and_nearly_the_same_loss(build,
 
 @pytest.mark.parametrize("native", [False, True])
 def test_the_tuned_defaults(monkeypatch, native):
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "amx_bf16": native})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "amx_bf16": native}, raising=False)
     arguments = VAETrainingArguments(use_cpu=True)
     assert (arguments.bf16, arguments.optim) == (native, "adamw_torch_fused")
 

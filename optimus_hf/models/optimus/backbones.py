@@ -115,7 +115,7 @@ def read_model(
     logging.set_verbosity_error()
     try:  # not through an Auto class, which asks the Hub for an adapter even with local_files_only
         whole, report = _model_class(role, config).from_pretrained(
-            source, config=config, dtype=dtype, output_loading_info=True, **options
+            source, config=config, dtype=dtype, output_loading_info=True, use_kernels=False, **options
         )
     finally:
         logging.set_verbosity(verbosity)

@@ -30,15 +30,24 @@ class RecurrentCache(Cache):
 
 
 class LSTM(nn.LSTM):
-    """Keeps its own dtype under autocast on a CPU without bfloat16 kernels, where torch's would fail."""
+    """Keeps its own dtype under an autocast that torch's kernels would get wrong."""
 
     def forward(self, inputs: Any, state: State | None = None) -> Any:  # type: ignore[override]
         weight: Any = self.weight_ih_l0
-        if not (weight.is_cpu and torch.is_autocast_enabled("cpu")) or torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        if not _misreads_autocast(weight.device.type):
             return super().forward(inputs, state)
         start = None if state is None else (state[0].to(weight.dtype), state[1].to(weight.dtype))
-        with torch.autocast("cpu", enabled=False):
+        with torch.autocast(weight.device.type, enabled=False):
             return super().forward(inputs.to(weight.dtype), start)
+
+
+def _misreads_autocast(device: str) -> bool:
+    if not torch.is_autocast_enabled(device):
+        return False
+    if device == "cpu":  # without these kernels it fails
+        return not torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    # cuDNN takes float16 whatever was asked for, and a bfloat16 run has no scaler to keep those gradients from zero.
+    return torch.get_autocast_dtype(device) != torch.float16
 
 
 class RecurrentEncoder(nn.Module):

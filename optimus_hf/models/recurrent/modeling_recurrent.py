@@ -1,7 +1,7 @@
 """What both recurrent models do with a decoder: score sentences, and predict tokens for `generate`."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +10,7 @@ from transformers import initialization as init
 from transformers.generation.utils import ALL_CACHE_NAMES
 from transformers.modeling_outputs import CausalLMOutput
 from transformers.utils import can_return_tuple
+from typing_extensions import Self
 
 from ...cpu.token_loss import token_losses
 from ..base import TextVAE
