@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from .evaluation.report import evaluate_vae
     from .evaluation.samples import evaluate_samples
     from .exporting import convert_checkpoint, export_model
+    from .integrations.vectorizer import SentenceVectorizer
     from .plots.curves import plot_training
     from .plots.dimensions import plot_kl_per_dimension
     from .plots.latent_map import plot_latent_map
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = ["DiagonalGaussian", "LatentSpace", "interpolate", "launch_demo"]
+__all__ = ["DiagonalGaussian", "LatentSpace", "SentenceVectorizer", "interpolate", "launch_demo"]
 __all__ += ["Posterior", "Prior", "Regularizer", "TextVAE", "TextVAEConfig", "register"]
 __all__ += ["OptimusConfig", "OptimusForVAE", "OptimusProcessor"]
 __all__ += ["OptimusClassifierConfig", "OptimusForSequenceClassification"]

@@ -49,7 +49,8 @@ def _open(stream: IO[bytes]) -> Any:
     check_expansion(sum(part.compress_size for part in parts), unpacked, "If it is sound, save it as CSV.")
     if unpacked > MAX_WORKBOOK:
         raise ValueError(f"it unpacks to more than the limit of {MAX_WORKBOOK // 10**6} MB for xlsx. Save it as CSV.")
-    with _reading(), warnings.catch_warnings(action="ignore"):  # about styles and other features that are not read
+    with _reading(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of styles and other features that are not read
         return openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
 
 

@@ -1,9 +1,10 @@
-"""Registers the package's architectures and its classifier, with `train` and transformers' Auto classes."""
+"""Registers the package's architectures and its classifier, with `train`, the Auto classes and `pipeline`."""
 
 from importlib import import_module
 
 from transformers import MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING, AutoConfig, AutoModel
 
+from . import pipelines  # noqa: F401  (they register themselves)
 from .optimus.configuration_classifier import OptimusClassifierConfig
 from .optimus.configuration_optimus import OptimusConfig
 from .optimus.modeling_classifier import OptimusForSequenceClassification

@@ -22,15 +22,20 @@ from ..latent.wording import with_blank
 from ..saving.atomic import finish_save
 from ..saving.folders import saving_in
 from ..saving.mixins import SavingMixin
-from ..saving.sources import check_has_backbones, locate, read_vae_settings
+from ..saving.sources import ORIGINS, check_has_backbones, hub_options_in, locate, read_vae_settings
+from .adapter_folders import bases_of, merge_saved_adapter, read_adapter_settings
 from .configuration import TextVAEConfig
-from .lora import lora_layers, merged_state_dict
+from .lora import merged_weights, without_peft_wrapper
 from .options import check_works_with_a_latent
 from .outputs import VAEOutput
 from .posterior_head import PosteriorHead
 from .vocabularies import recorded
 
 PRIORS = ("fitted", "standard")
+_BATCH_KEYS = (
+    *("input_ids", "attention_mask", "labels"),
+    *("encoder_input_ids", "encoder_attention_mask", "encoder_condition_ids"),
+)
 # Adam undoes this for the editor itself. It keeps the editor's gradient from deciding how far the VAE's is clipped.
 _EDITING_WEIGHT = 0.05
 
@@ -72,6 +77,14 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         if isinstance(module, PosteriorHead) and module.shift is not None:
             init.zeros_(module.shift)
         super()._init_weights(module)
+
+    def train(self, mode: bool = True) -> "TextVAE":
+        """As in torch. Under peft, batch norm keeps its statistics unless they are saved with the adapter."""
+        super().train(mode)
+        for name, part in self.named_modules() if hasattr(self, "peft_config") else ():
+            if isinstance(part, nn.BatchNorm1d | nn.SyncBatchNorm) and "modules_to_save" not in name:
+                part.eval()
+        return self
 
     @property
     def max_decoder_tokens(self) -> int:
@@ -159,10 +172,10 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     def generate(self, *args: Any, latents: Any = None, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
 
-        Without a length, it writes up to `config.decode_length` tokens.
+        Given a processor's batch, it writes from the batch's posterior means unless `latents` are given too, and takes
+        none of the batch's text for a prompt. Without a length, it writes up to `config.decode_length` tokens.
         """
-        if latents is None:
-            raise ValueError("generate() needs latents=: pass model.encode(**batch).mean, or vectors of your own.")
+        latents, width = self._take_batch(latents, kwargs)
         latents = as_latents(latents, self.config.latent_size).to(self.device)
         if not len(latents):
             raise ValueError("latents is empty: pass at least one vector.")
@@ -182,10 +195,23 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         elif (max_length := setting("max_length")) is not None:
             check_integer("max_length", max_length, prompt_length + 1, prompt_length + room)
         else:
-            kwargs["max_new_tokens"] = min(max(self._decode_length(latents), setting("min_new_tokens") or 0), room)
+            wanted = max(self._decode_length(latents), width, setting("min_new_tokens") or 0)
+            kwargs["max_new_tokens"] = min(wanted, room)
         if prompt is None:  # else transformers takes a start token that is also the padding token for padding
             kwargs.setdefault("attention_mask", latents.new_ones(len(latents), 1, dtype=torch.long))
         return super().generate(*args, latents=latents, **kwargs)
+
+    def _take_batch(self, latents: Any, options: dict[str, Any]) -> tuple[Any, int]:
+        """Take a processor's batch out of `generate`'s options. Returns the latents, and its longest row's tokens."""
+        batch = {}
+        if options.get("encoder_input_ids") is not None or options.get("labels") is not None:
+            batch = {name: options.pop(name) for name in _BATCH_KEYS if name in options}
+        if latents is None:
+            if batch.get("encoder_input_ids") is None:
+                raise ValueError("generate() needs latents=, or the processor's whole batch to reconstruct.")
+            with torch.no_grad():
+                latents = self.encode(**batch, condition_ids=options.get("condition_ids")).mean
+        return latents, batch["input_ids"].shape[-1] if "input_ids" in batch else 0
 
     def _get_logits_processor(self, generation_config: Any, *args: Any, **kwargs: Any) -> Any:
         processors = super()._get_logits_processor(generation_config, *args, **kwargs)
@@ -212,9 +238,29 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
-        source = pretrained_model_name_or_path and locate(pretrained_model_name_or_path)
+        """Load a whole model, a delta, or a peft adapter merged into its model, in float32 unless `dtype` is given.
+
+        One that lacks any weight is refused.
+        """
+        if not pretrained_model_name_or_path:
+            return cls._from_folder(pretrained_model_name_or_path, *args, **kwargs)
+        source = locate(pretrained_model_name_or_path)
         finish_save(source, kwargs.get("subfolder"))
+        # An Auto class has put the adapter's model in its place, and names the adapter here.
+        if adapter := (found := kwargs.pop("adapter_kwargs", None) or {}).get("_adapter_model_path"):
+            source, kwargs["revision"] = os.fspath(adapter), found.get("revision")
+        *adapters, (base, options) = bases_of(source, kwargs)
+        loaded = cls._from_folder(base, *args, **options)
+        model = loaded[0] if isinstance(loaded, tuple) else loaded
+        if os.path.isdir(base) and read_adapter_settings(base, options):
+            adapters.append((base, options))
+        for adapter, options in reversed(adapters):
+            merge_saved_adapter(model, adapter, options)
+        ORIGINS[model] = source, hub_options_in(kwargs)
+        return loaded
+
+    @classmethod
+    def _from_folder(cls, source: Any, *args: Any, **kwargs: Any) -> Any:
         if kwargs.get("config") is None:
             saved = read_vae_settings(source, [cls.config_class.model_type], **kwargs)
         else:
@@ -246,7 +292,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         quantize: bool = False,
         **kwargs: Any,
     ) -> None:
-        """Save the model. LoRA adapters are merged into the saved weights, and stay attached in memory.
+        """Save the model. peft's adapters are merged into the saved weights, and stay attached in memory.
 
         Args:
             delta: save only what differs from the pretrained backbones, which loading then needs.
@@ -255,16 +301,15 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         check_storage(delta, quantize)
         if delta and (args or kwargs.get("push_to_hub") or kwargs.get("variant")):
             raise ValueError("A delta takes none of transformers' saving options. To upload one, call push_to_hub.")
-        if lora_layers(self):
-            state_dict = merged_state_dict(self, self.state_dict() if state_dict is None else state_dict)
         own = next(base for base in type(self).__mro__ if not base.__module__.startswith("torch."))  # FSDP adds one
         self.config.saved_class = None if own.__module__.startswith("optimus_hf.") else own.__name__
         self.config.delta = False  # it describes a folder, and the model in memory is always whole
-        if not delta:
-            super().save_pretrained(save_directory, is_main_process, state_dict, *args, **kwargs)
-        elif self.should_save_on_this_rank(is_main_process):
-            with saving_in(Path(save_directory), self.config) as staging:
-                self._save_delta(staging, self.state_dict() if state_dict is None else state_dict, quantize)
+        with merged_weights(self, state_dict) as weights:
+            if not delta:
+                super().save_pretrained(save_directory, is_main_process, weights, *args, **kwargs)
+            elif self.should_save_on_this_rank(is_main_process):
+                with saving_in(Path(save_directory), self.config) as staging:
+                    self._save_delta(staging, self.state_dict() if weights is None else weights, quantize)
 
     def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
         """Upload the model and its card, without the processor. `LatentSpace.push_to_hub` uploads all three.
@@ -326,6 +371,7 @@ def as_trained(posterior: Posterior, config: TextVAEConfig) -> Posterior:
 
 def set_prior(model: TextVAE, prior: MixturePrior | None) -> None:
     """Give the model a fitted prior, or take it away."""
+    model = without_peft_wrapper(model)
     model.prior = None if prior is None else prior.to(model.device)
     model.config.prior_components = 0 if prior is None else len(prior.weights)
 

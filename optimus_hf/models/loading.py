@@ -2,17 +2,17 @@
 
 import logging
 import os
-from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModel, AutoProcessor
 
 from ..checks import check_choice
 from ..cpu.switch import has_native_bf16
 from ..saving.sources import HUB_OPTIONS, locate, read_vae_settings
+from .adapter_folders import bases_of
 from .architecture import ARCHITECTURES, MODEL_TYPES, Architecture
 from .base import TextVAE
+from .processing import load_processor
 
 logger = logging.getLogger(__name__)
 
@@ -27,9 +27,8 @@ def load_pretrained(
 ) -> tuple[TextVAE, Any]:
     device, dtype = checked_options(device, dtype, hub_options)
     source = locate(source)
-    read_vae_settings(source, MODEL_TYPES, **hub_options)
-    processor = _load_processor(source, hub_options)
-    model = AutoModel.from_pretrained(source, dtype=dtype, **hub_options)
+    model_class, processor = architecture_of(source, **hub_options).model_class, load_processor(source, hub_options)
+    model = model_class.from_pretrained(source, dtype=dtype, **hub_options)
     return model.to(device), processor
 
 
@@ -47,8 +46,9 @@ def checked_options(
     return device, getattr(torch, dtype_name)
 
 
-def architecture_of(source: str | os.PathLike[str] | None) -> Architecture:
-    return ARCHITECTURES[MODEL_TYPES[read_vae_settings(locate(source), MODEL_TYPES)["model_type"]]]
+def architecture_of(source: str | os.PathLike[str] | None, **hub_options: Any) -> Architecture:
+    base, options = bases_of(locate(source), hub_options)[-1]
+    return ARCHITECTURES[MODEL_TYPES[read_vae_settings(base, MODEL_TYPES, **options)["model_type"]]]
 
 
 def _resolve_device(device: str | torch.device | None) -> torch.device:
@@ -58,17 +58,3 @@ def _resolve_device(device: str | torch.device | None) -> torch.device:
         return torch.empty(0, device=device).device
     except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         raise ValueError(f"There is no device {device!r} here. Use 'cpu', or leave the device out.") from error
-
-
-def _load_processor(source: str, hub_options: dict[str, Any]) -> Any:
-    problem = (
-        f"The processor of {source} is missing or damaged. Copy the whole folder, subfolders included, or call "
-        "processor.save_pretrained() on it."
-    )
-    folder = Path(source, hub_options.get("subfolder") or "")
-    if folder.is_dir() and not (folder / "processor_config.json").is_file():
-        raise ValueError(problem)
-    try:
-        return AutoProcessor.from_pretrained(source, **hub_options)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ValueError(f"{problem} ({error})") from error

@@ -1,9 +1,11 @@
-"""LoRA adapters on a backbone, through peft. Adapters belong to a training run: saved models hold plain weights."""
+"""Adapters, ours or a user's own, through peft. They belong to a training run: saved models hold plain weights."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
@@ -25,35 +27,62 @@ def attach_lora(backbone: nn.Module, rank: int, alpha: float) -> None:
     inject_adapter_in_model(config, backbone)
 
 
-def lora_layers(model: nn.Module) -> dict[str, Any]:
-    """The adapted layers by name. They are known by an attribute, since importing peft takes a second or two."""
-    return {name: module for name, module in model.named_modules() if hasattr(module, "lora_A")}
+def without_peft_wrapper(model: Any) -> Any:
+    """The model inside a `PeftModel`, which holds the adapters itself. Importing peft would take a second or two."""
+    if not hasattr(type(model), "get_base_model"):
+        return model
+    if model.active_peft_config.is_prompt_learning:
+        raise ValueError("Prompt tuning cannot work with a latent. Use an adapter on the weights, such as LoRA.")
+    return model.get_base_model()
 
 
-def merge_lora(backbone: nn.Module) -> None:
+def adapter_layers(model: nn.Module) -> dict[str, Any]:
+    """By name, the layers that peft has wrapped, with an adapter or with a copy to train."""
+    layers: dict[str, Any] = {}
+    for name, module in model.named_modules():
+        is_wrapper = "base_layer" in module._modules or "original_module" in module._modules
+        if is_wrapper and not name.startswith(tuple(f"{outer}." for outer in layers)):
+            layers[name] = module
+    return layers
+
+
+def merge_adapters(model: Any) -> None:
     """Fold the adapters into the weights and put the plain layers back."""
-    for name, layer in lora_layers(backbone).items():
-        if not layer.merged:
+    users = Counter(id(weight) for _, weight in model.named_parameters(remove_duplicate=False))
+    for name, layer in adapter_layers(model).items():
+        plain = layer.original_module if "original_module" in layer._modules else layer.get_base_layer()
+        if users[id(getattr(plain, "weight", None))] > 1:  # tied embeddings, of which the adapter changes one
+            plain.weight = deepcopy(plain.weight)
+        if "original_module" in layer._modules:
+            plain = layer.unload_and_optionally_merge_module(not layer.disable_adapters, False, None)
+        elif not (layer.merged or layer.disable_adapters):
             layer.merge()
-        backbone.set_submodule(name, layer.get_base_layer())
-    if hasattr(backbone, "peft_config"):
-        del backbone.peft_config
+        model.set_submodule(name, plain)
+    vars(model).pop("peft_config", None)
+    vars(model).pop("_hf_peft_config_loaded", None)
 
 
 def lora_state(model: nn.Module) -> dict[str, Tensor]:
     """Every tensor of the adapted layers, unmerged. Merging rounds, so an exact resume needs the base weights too."""
-    prefixes = tuple(f"{name}." for name in lora_layers(model))
+    prefixes = tuple(f"{name}." for name in adapter_layers(model))
     return {key: value for key, value in model.state_dict().items() if key.startswith(prefixes)}
 
 
-@torch.no_grad()
-def merged_state_dict(model: nn.Module, state_dict: dict[str, Tensor]) -> dict[str, Tensor]:
-    """`state_dict` as it would be after `merge_lora`. The model itself is left as it is."""
-    merged = dict(state_dict)
-    for name, layer in lora_layers(model).items():
-        prefix = f"{name}."
-        scratch = nn.Sequential(deepcopy(layer))
-        scratch[0].load_state_dict({k.removeprefix(prefix): merged.pop(k) for k in state_dict if k.startswith(prefix)})
-        merge_lora(scratch)
+@contextmanager
+def merged_weights(model: Any, state_dict: dict[str, Tensor] | None) -> Iterator[dict[str, Tensor] | None]:
+    """What to save: `state_dict` as it would be after `merge_adapters`. The model keeps its adapters."""
+    if not (layers := adapter_layers(model)):
+        yield state_dict
+        return
+    merged = dict(model.state_dict() if state_dict is None else state_dict)
+    for name, layer in layers.items():
+        prefix, scratch = f"{name}.", nn.Sequential(deepcopy(layer))
+        scratch[0].load_state_dict({k.removeprefix(prefix): merged.pop(k) for k in [*merged] if k.startswith(prefix)})
+        merge_adapters(scratch)
         merged.update(scratch[0].state_dict(prefix=prefix))
-    return merged
+    # After its own add_adapter, transformers would save only the adapter's keys, of which none is left.
+    was_added, model._hf_peft_config_loaded = model._hf_peft_config_loaded, False
+    try:
+        yield merged
+    finally:
+        model._hf_peft_config_loaded = was_added

@@ -2,18 +2,22 @@
 
 import os
 import posixpath
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from transformers import AutoProcessor, AutoTokenizer, BatchEncoding, ProcessorMixin
-from transformers.utils import cached_file
+from transformers.utils import PROCESSOR_NAME, cached_file
 
+from ..checks import check_integer
 from ..saving.atomic import finish_save
 from ..saving.mixins import SavingMixin
 from ..saving.parts import CLASSIFIER_TYPE
 from ..saving.sources import hub_options_in, locate, read_model_type
+from .adapter_folders import bases_of
+from .padding import Columns, Half, columns_of, padded, strategy_of
 from .sentences import as_sentences, check_lengths, tidy
 from .tokenizing import tokenize
 from .vocabularies import vocabulary_hash
@@ -21,6 +25,7 @@ from .vocabularies import vocabulary_hash
 MAX_LENGTH = 512
 # No token is anywhere near this long, so longer text can be refused without the cost of tokenizing it.
 MAX_CHARACTERS_PER_TOKEN = 200
+_CUTS = True, "longest_first", "only_first"  # the values of `truncation` that ask for it
 
 
 class TextVAEProcessor(SavingMixin, ProcessorMixin):
@@ -60,35 +65,81 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
         return ["input_ids", "attention_mask", "labels", "encoder_input_ids", "encoder_attention_mask"]
 
     def __call__(
-        self, text: str | Iterable[str], return_tensors: str | None = None, padding: bool | str = True
+        self,
+        text: str | Iterable[str],
+        return_tensors: str | None = None,
+        padding: bool | str | None = None,
+        *,
+        truncation: bool | str | None = False,
+        max_length: int | None = None,
     ) -> BatchEncoding:
-        """A batch for `model(**batch)` and `model.encode(**batch)`, padded on the right but for an XLNet encoder.
+        """A batch for `model(**batch)` and `model.encode(**batch)`. One string makes a batch of one.
 
-        One string makes a batch of one. An empty or overlong sentence raises a `ValueError`.
+        Args:
+            padding: as in `pad`. By default tensors are padded, and lists are not.
+            truncation: cut a long sentence to the most of it that both tokenizers fit in `max_length`, so that the
+                encoder reads what the decoder writes. Without it, such a sentence raises a `ValueError`.
+            max_length: a lower limit than the processor's own, special tokens included.
         """
         sentences = as_sentences(text)
         if not sentences:
             raise ValueError("The list of sentences is empty. Pass at least one.")
-        if padding not in (True, False, "longest"):
-            raise ValueError(f"padding must be True, False or 'longest'; got {padding!r}.")
+        truncation, limit = getattr(truncation, "value", truncation), self._limit(max_length)
+        if truncation not in (*_CUTS, False, None, "do_not_truncate"):
+            raise ValueError(f"truncation must be True or False; got {truncation!r}.")
+        if truncation in _CUTS:
+            sentences = [sentence[: MAX_CHARACTERS_PER_TOKEN * limit] for sentence in sentences]
         encoder_ids, decoder_ids = self._tokenize(sentences)
-        check_lengths(sentences, self._lengths(sentences, encoder_ids, decoder_ids), self.max_length)
+        for row in range(len(sentences)) if truncation in _CUTS else ():
+            if max(len(encoder_ids[row]), len(decoder_ids[row])) > limit:
+                encoder_ids[row], decoder_ids[row] = self._cut(sentences[row], decoder_ids[row], limit)
+        check_lengths(sentences, self._lengths(sentences, encoder_ids, decoder_ids), limit)
+        columns = {"input_ids": decoder_ids, "labels": decoder_ids, "encoder_input_ids": encoder_ids}
+        return self._padded(columns, return_tensors is not None if padding is None else padding, limit, return_tensors)
 
-        def pad(rows: list[list[int]], value: int, side: str = "right") -> list[list[int]]:
-            width = max(map(len, rows)) if padding else 0
-            if side == "left":
-                return [[value] * (width - len(row)) + row for row in rows]
-            return [row + [value] * (width - len(row)) for row in rows]
+    def pad(
+        self,
+        features: Any,
+        padding: bool | str = True,
+        max_length: int | None = None,
+        pad_to_multiple_of: int | None = None,
+        return_tensors: str | None = None,
+    ) -> BatchEncoding:
+        """Join tokenized rows into a batch, as `DataCollatorWithPadding(processor)` does with it.
 
-        # Padding is known by position and never by id, because the padding token may also be the end token.
-        batch = {
-            "input_ids": pad(decoder_ids, self.tokenizer.pad_token_id),
-            "attention_mask": pad([[1] * len(row) for row in decoder_ids], 0),
-            "labels": pad(decoder_ids, -100),
-            "encoder_input_ids": pad(encoder_ids, self._encoder_padding, self.encoder_padding_side),
-            "encoder_attention_mask": pad([[1] * len(row) for row in encoder_ids], 0, self.encoder_padding_side),
-        }
-        return BatchEncoding(batch, tensor_type=return_tensors)
+        `padding` is True or `"longest"`, `"max_length"`, or False. It goes on the right, but for an XLNet encoder.
+        Other columns of numbers are kept, except a `label` beside the tokens' `labels`.
+        """
+        columns = columns_of(features, self.model_input_names)
+        return self._padded(columns, padding, self._limit(max_length), return_tensors, pad_to_multiple_of)
+
+    def _padded(
+        self, columns: Columns, padding: Any, limit: int, return_tensors: str | None, multiple: int | None = None
+    ) -> BatchEncoding:
+        has_classes = "labels" in columns and not isinstance(columns["labels"][0], list)  # for the classifier
+        written = {"input_ids": self.tokenizer.pad_token_id} | ({} if has_classes else {"labels": -100})
+        read = {"encoder_input_ids": self._encoder_padding}
+        halves = Half("attention_mask", written), Half("encoder_attention_mask", read, self.encoder_padding_side)
+        columns = padded(columns, halves, strategy_of(padding), limit, multiple)
+        order = [name for name in self.model_input_names if name in columns]
+        return BatchEncoding(dict.fromkeys(order) | columns, tensor_type=return_tensors)
+
+    def _limit(self, max_length: int | None) -> int:
+        if max_length is not None:
+            check_integer("max_length", max_length, 3, self.max_length)
+        return max_length or self.max_length
+
+    def _cut(self, sentence: str, ids: list[int], limit: int) -> tuple[list[int], list[int]]:
+        """The encoder's ids and the decoder's for the longest start that fits, which ends between two characters."""
+
+        def start(count: int) -> tuple[list[int], list[int]]:
+            while (text := self.decode(ids[1 : 1 + count])).endswith("\ufffd") and count > 1 and text not in sentence:
+                count -= 1
+            kept = [*ids[: 1 + count], ids[-1]]
+            return self._encoder_ids([text], [kept])[0], kept
+
+        counts = range(1, min(limit, len(ids)) - 1)
+        return start(max(1, bisect_left(counts, True, key=lambda count: len(start(count)[0]) > limit)))
 
     def count_tokens(self, text: str | Iterable[str], check: bool = False) -> list[int]:
         """The length of each sentence as `max_length` counts it. With `check`, one over the limit raises."""
@@ -149,3 +200,23 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
         rows = zip(sentences, encoder_ids, decoder_ids, strict=True)
         # Huge text is not tokenized: four characters a token is the estimate given for it.
         return [len(text) // 4 if self._is_huge(text) else max(len(a), len(b)) for text, a, b in rows]
+
+
+def load_processor(source: str, hub_options: dict[str, Any]) -> Any:
+    """That of a saved model. An adapter without one has its model's."""
+    *adapters, (source, hub_options) = bases_of(source, hub_options)
+    for adapter, options in adapters:
+        if cached_file(adapter, PROCESSOR_NAME, _raise_exceptions_for_missing_entries=False, **options):
+            source, hub_options = adapter, options
+            break
+    problem = (
+        f"The processor of {source} is missing or damaged. Copy the whole folder, subfolders included, or call "
+        "processor.save_pretrained() on it."
+    )
+    folder = Path(source, hub_options.get("subfolder") or "")
+    if folder.is_dir() and not (folder / PROCESSOR_NAME).is_file():
+        raise ValueError(problem)
+    try:
+        return AutoProcessor.from_pretrained(source, **hub_options)
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ValueError(f"{problem} ({error})") from error

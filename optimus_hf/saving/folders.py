@@ -14,6 +14,7 @@ from transformers.utils import CONFIG_NAME, PROCESSOR_NAME
 
 from .atomic import STAGING, changing, file_names, finish_save
 from .parts import (
+    ADAPTER_CONFIG_NAME,
     CARD_NAME,
     LABEL_FILES,
     PLACES,
@@ -103,6 +104,8 @@ def check_folder(folder: Path, kind: str | None) -> None:
     """Refuse a place where saving a thing of this kind would destroy one of another."""
     _check_is_no_file(folder)
     finish_save(folder)
+    if kind and (folder / ADAPTER_CONFIG_NAME).is_file():  # which would be added to the new model when that loads
+        check_replaceable(folder, "a peft adapter", kind)
     try:
         found = kind_of({**json.loads((folder / CONFIG_NAME).read_bytes())})
     except (FileNotFoundError, ValueError, TypeError):

@@ -18,7 +18,7 @@ from transformers.utils.hub import create_and_tag_model_card
 from .atomic import STAGING, file_names
 from .folders import check_finite, save_model
 from .local_paths import remove_local_paths, without_local_paths
-from .parts import CARD_NAME, CLASSIFIER_TYPE, check_replaceable, kind_of, superseded
+from .parts import ADAPTER_CONFIG_NAME, CARD_NAME, CLASSIFIER_TYPE, check_replaceable, kind_of, superseded
 from .sources import check_has_backbones
 
 
@@ -71,6 +71,8 @@ class Upload:
                 api.create_branch(repo_id, branch=revision, exist_ok=True)
             base = None if create_pr else revision
             present = api.list_repo_files(repo_id, revision=base)
+            if ADAPTER_CONFIG_NAME in present and (self._folder / CONFIG_NAME).is_file():
+                check_replaceable(repo_id, "a peft adapter", "a model")
             if CONFIG_NAME in present:
                 self._check_kind(api, repo_id, base)
             if self._config is not None:

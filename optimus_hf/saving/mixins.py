@@ -13,6 +13,7 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from .atomic import finish_save
 from .folders import saving_in
 from .hub import listed, push
+from .stub import is_the_packages, write_stub
 
 
 class SavingMixin:
@@ -28,6 +29,8 @@ class SavingMixin:
             options["token"] = given.pop("token")
 
         def write(folder: str | os.PathLike[str]) -> Any:  # saving empties the state_dict that it is given
+            if not isinstance(self, PreTrainedModel):  # whose configuration comes here too
+                write_stub(self, Path(folder))
             return save(folder, **{name: copy(value) for name, value in given.items()}, **({} if pushes else options))
 
         folder = Path(save_directory)
@@ -41,6 +44,12 @@ class SavingMixin:
         if pushes and os.environ.get("RANK", "0") == "0":
             self._push(options.pop("repo_id", None) or folder.absolute().name, write, options)
         return saved and [str(folder / Path(file).relative_to(staging)) for file in saved]  # a processor lists files
+
+    @classmethod
+    def register_for_auto_class(cls, *args: Any, **kwargs: Any) -> None:
+        """For a class of your own. Opening the stub calls it too, and would have saves copy this package's source."""
+        if not is_the_packages(cls):
+            super().register_for_auto_class(*args, **kwargs)  # type: ignore[misc]
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
         """Upload what `save_pretrained` writes, in one commit. Only a model brings a card.

@@ -6,6 +6,7 @@ from typing import Any
 
 CARD_NAME = "README.md"
 DELTA_NAME = "delta.safetensors"
+ADAPTER_CONFIG_NAME = "adapter_config.json"  # peft's
 LABEL_FILES = "label_conditional.json", "label_conditional.safetensors"
 ARGUMENTS_NAME, STATE_NAME = "training_args.json", "trainer_state.json"
 # A checkpoint is a plain model, with any adapters merged. This file keeps them apart, for resuming.

@@ -20,6 +20,7 @@ from .hub import Upload, hub_errors, listed, open_repository
 from .local_paths import without_local_paths
 from .parts import ARGUMENTS_NAME, CARD_NAME, DELTA_NAME, LORA_STATE_NAME, MOMENTUM_NAME, STATE_NAME
 from .sources import check_has_backbones
+from .stub import STUB_NAME
 
 logger = logging.getLogger(__name__)
 
@@ -137,7 +138,7 @@ def _gather(trainer: Trainer, source: Path, destination: Path) -> None:
 
 def _copy_model(trainer: Trainer, source: Path, destination: Path, also: Iterable[str] = ()) -> None:
     destination.mkdir(exist_ok=True)
-    for name in (CONFIG_NAME, GENERATION_CONFIG_NAME, ARGUMENTS_NAME, *weight_files(source), *also):
+    for name in (CONFIG_NAME, GENERATION_CONFIG_NAME, ARGUMENTS_NAME, STUB_NAME, *weight_files(source), *also):
         if (source / name).is_file():
             shutil.copyfile(source / name, destination / name)
     save_processor(trainer, destination)  # saved again, since only it knows which files are its own

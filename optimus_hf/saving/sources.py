@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from transformers import PreTrainedConfig
 
@@ -15,6 +16,8 @@ HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "s
 DEFAULT_MODEL = "everyday-english"
 DEFAULT_CVAE = "english-verbs"
 SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
+# Each loaded model's source and Hub options, for finding its processor. On the model, a token would go into its pickle.
+ORIGINS: WeakKeyDictionary[Any, tuple[str, dict[str, Any]]] = WeakKeyDictionary()
 
 
 class BackboneUnavailable(ValueError):

@@ -17,6 +17,7 @@ from ..models.base import TextVAE
 from ..models.forms import cased_like
 from ..models.inputs import Inputs
 from ..models.loading import load_pretrained
+from ..models.lora import without_peft_wrapper
 from ..models.modes import inference
 from ..models.sentences import as_sentences
 from ..models.vocabularies import check_processor_matches
@@ -53,7 +54,7 @@ class LatentSpace:
     default is the first of `conditions`. A path or an analogy is written in the form of its last word.
 
     Args:
-        model, processor: a text VAE and its processor.
+        model, processor: a text VAE, which may be a `PeftModel`, and its processor.
         batch_size: how many sentences go through the model at once.
         quiet: show no progress bars, and no notices of unknown words or of cut, changed or repeated sentences.
     """
@@ -61,7 +62,7 @@ class LatentSpace:
     def __init__(self, model: TextVAE, processor: Any, batch_size: int = 64, *, quiet: bool = False) -> None:
         check_integer("batch_size", batch_size)
         check_processor_matches(model, processor)
-        self.model = model
+        self.model = without_peft_wrapper(model)
         self.processor = processor
         self.batch_size = batch_size
         self.quiet = quiet
@@ -112,6 +113,11 @@ class LatentSpace:
         """The posterior means, `[n, latent]`, refined if asked. One string gives `[latent]`."""
         latents = encode(self._run, self._run.inputs(sentences, condition), budget_of(refine))
         return latents[0] if isinstance(sentences, str) else latents
+
+    def embed(self, sentences: Sentences, *, condition: Any = None) -> Tensor:
+        """Unit vectors for search, clustering and classifiers: the learned part of `encode`, without any wording."""
+        learned = self.posterior(sentences, condition=condition).mean[:, : self.model.config.learned_size]
+        return torch.nn.functional.normalize(learned[0] if isinstance(sentences, str) else learned, dim=-1)
 
     def posterior(self, sentences: Sentences, *, condition: Any = None) -> Posterior:
         """q(z|x) of each sentence: `.mean`, `.sample()`, `.kl()` and a Gaussian's `.logvar`, each `[n, latent]`."""

@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 
 from ..checks import NotFiniteError, check_flag, check_integer, check_positive
 from ..models.loading import checked_options
+from ..models.lora import without_peft_wrapper
 from ..models.modes import inference
 from ..models.optimus.backbones import max_positions
 from ..models.optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
@@ -38,7 +39,7 @@ class SentenceClassifier:
 
     def __init__(self, model: OptimusForSequenceClassification, tokenizer: Any, batch_size: int = 64) -> None:
         check_integer("batch_size", batch_size)
-        if not isinstance(model, OptimusForSequenceClassification):
+        if not isinstance(model := without_peft_wrapper(model), OptimusForSequenceClassification):
             raise ValueError(f"Expected an OptimusForSequenceClassification; got {type(model).__name__}.")
         self.model = model
         self.tokenizer = getattr(tokenizer, "encoder_tokenizer", tokenizer)

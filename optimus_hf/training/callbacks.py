@@ -13,6 +13,7 @@ from transformers import TrainerCallback
 from transformers.trainer_callback import ExportableState
 
 from ..models.base import set_prior
+from ..models.lora import without_peft_wrapper
 from .arguments import use_one_gpu
 from .drafts import Drafts
 from .schedules import LearnedBeta, ObjectiveSettings, scheduled_beta, scheduled_forcing
@@ -61,7 +62,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
                 inherited.pop(name, None)  # they belong to the schedule that was replaced
         self._settings = ObjectiveSettings(**{**inherited, **self._given})
         self._settings._check_objective()
-        vae = extract_model_from_parallel(model)
+        vae = _unwrapped(model)
         self._check_suits(vae)
         _supply_drafts(vae, processing_class)
         if not state.global_step:
@@ -78,7 +79,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
 
     def on_step_begin(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Write this step's β and the other settings of the loss into the model's configuration."""
-        vae = extract_model_from_parallel(model)
+        vae = _unwrapped(model)
         settings, config = self._settings, vae.config
         config.beta = (
             self._learned.beta if self._learned else scheduled_beta(settings, state.global_step, state.max_steps)
@@ -93,7 +94,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
 
     def on_step_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Update a learned β from the step's KL."""
-        vae = extract_model_from_parallel(model)
+        vae = _unwrapped(model)
         for regularizer in vae.regularizers:
             regularizer.on_step_end(vae)
         if self._learned:
@@ -104,7 +105,7 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
 
     def on_train_end(self, args: Any, state: Any, control: Any, model: nn.Module, **_: Any) -> None:
         """Warn if a learned β missed its target."""
-        vae = extract_model_from_parallel(model)
+        vae = _unwrapped(model)
         vae.run_state.clear()
         if vae.config._has_wording:
             vae._editing.drafts = None
@@ -137,6 +138,10 @@ class BetaScheduleCallback(TrainerCallback, ExportableState):
         if self._hook is not None:
             self._hook.remove()
         self._hook = None
+
+
+def _unwrapped(model: nn.Module) -> Any:
+    return without_peft_wrapper(extract_model_from_parallel(model))
 
 
 def _supply_drafts(model: Any, processor: Any) -> None:

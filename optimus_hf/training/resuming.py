@@ -12,7 +12,7 @@ from transformers import PreTrainedConfig, TrainerCallback
 from transformers.trainer import TRAINING_ARGS_NAME
 
 from ..models.configuration import SCHEDULED
-from ..models.lora import lora_layers, lora_state
+from ..models.lora import adapter_layers, lora_state
 from ..models.vocabularies import check_tokenizers, tokenizers_of
 from ..saving.parts import ARGUMENTS_NAME, LORA_STATE_NAME, MOMENTUM_NAME
 from ..saving.run_uploads import weight_files
@@ -95,7 +95,7 @@ def _load_adapters(checkpoint: Path, model: Any) -> None:
 
 def excuse_known_keys(model: Any, strays: tuple[list[str], ...]) -> None:
     """A hook for `load_state_dict`. A checkpoint holds tied weights once, and adapted layers in a file of their own."""
-    known = (*model.all_tied_weights_keys, *(f"{name}." for name in lora_layers(model)))
+    known = (*model.all_tied_weights_keys, *(f"{name}." for name in adapter_layers(model)))
     for keys in strays:
         keys[:] = [key for key in keys if not key.startswith(known)]
 

@@ -23,7 +23,7 @@ from ..evaluation.collapse import MIN_GAIN
 from ..evaluation.prior_fitting import MAX_PRIOR_SENTENCES, fit_prior
 from ..latent.seeding import seeded
 from ..models.base import set_prior
-from ..models.lora import lora_layers
+from ..models.lora import adapter_layers, without_peft_wrapper
 from ..models.modes import in_dtype
 from ..models.sampled_softmax import SampledSoftmax
 from ..models.vocabularies import check_processor_matches, record_tokenizers
@@ -73,6 +73,7 @@ class VAETrainer(Trainer):
                 f"args must be VAETrainingArguments; got {type(args).__name__}. "
                 "With the stock arguments, use the stock Trainer and BetaScheduleCallback."
             )
+        model = without_peft_wrapper(model)  # the stock Trainer would save the adapters alone, and lose the prior
         if args.save_delta and model is not None:  # before the stock Trainer creates a repository
             _check_delta(model, args)
         super().__init__(model, args, *rest, **kwargs)
@@ -97,6 +98,10 @@ class VAETrainer(Trainer):
         self._losses: list[Tensor] | None = None  # of each sentence, during the stock evaluation loop
         self._default_schedule = None if self._schedules else BetaScheduleCallback()
         self.callback_handler.callbacks += filter(None, (self._monitor, self._default_schedule))
+
+    def call_model_init(self, trial: Any = None) -> nn.Module:
+        """The model of `model_init`, with any adapters but without peft's wrapper."""
+        return without_peft_wrapper(super().call_model_init(trial))
 
     def add_callback(self, callback: Any) -> None:
         """Add a callback. A `BetaScheduleCallback` replaces the default one."""
@@ -258,7 +263,7 @@ class VAETrainer(Trainer):
     def _sampled_softmax(self) -> SampledSoftmax | None:
         if not self.args.sampled_softmax:
             return None
-        if not self._runs_on_text or lora_layers(self.model.decoder.get_output_embeddings()):
+        if not self._runs_on_text or adapter_layers(self.model.decoder.get_output_embeddings()):
             raise ValueError(
                 "sampled_softmax does not work with a collator of your own, a sharded model, or an adapter on the "
                 "vocabulary projection. Leave it at 0."

@@ -7,7 +7,7 @@ from typing import Any
 from torch import nn
 from transformers import Trainer
 
-from ..models.lora import attach_lora, lora_layers, merge_lora
+from ..models.lora import adapter_layers, attach_lora, merge_adapters
 from .arguments import VAETrainingArguments
 
 _EDITOR_RATE = 4  # times that of the other new weights, which a higher one would let disturb the pretrained decoder
@@ -47,7 +47,7 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
         for role, backbone in model._backbones().items():
             tuning = getattr(args, f"{role}_tuning")
             if tuning == "lora":
-                if lora_layers(backbone):
+                if adapter_layers(backbone):
                     raise ValueError("The backbone already has LoRA adapters. Set its tuning to 'full' to train them.")
                 adapted.append(backbone)
                 attach_lora(backbone, args.lora_rank, args.lora_alpha)
@@ -62,7 +62,7 @@ def tuned(model: Any, args: VAETrainingArguments) -> Iterator[None]:
             getattr(model, "activation_checkpointing_disable", model.gradient_checkpointing_disable)()
             model.disable_input_require_grads()  # its hook would stop the model from being pickled
         for backbone in adapted:
-            merge_lora(backbone)
+            merge_adapters(backbone)
         for parameter, requires_grad in before:
             parameter.requires_grad_(requires_grad)
 

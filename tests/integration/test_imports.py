@@ -15,7 +15,7 @@ ORDER = [
     ["data"],
     ["space"],
     ["evaluation"],
-    ["training", "plots"],
+    ["training", "plots", "integrations"],
     ["tasks", "exporting"],
     ["demo"],
     ["cli"],

@@ -104,7 +104,10 @@ def _read(role: str, name: str, config: OptimusConfig, options: dict[str, Any]) 
 
 
 def _untied(model: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
-    return {key: value for key, value in weights.items() if key not in model.all_tied_weights_keys}
+    """An adapter may have changed one of two tied weights."""
+    twins = {key: weights.get(source) for key, source in model.all_tied_weights_keys.items()}
+    kept = {key for key, twin in twins.items() if twin is not None and not twin.equal(weights.get(key, twin))}
+    return {key: value for key, value in weights.items() if key not in twins or key in kept}
 
 
 def _name(source: dict[str, Any]) -> str:

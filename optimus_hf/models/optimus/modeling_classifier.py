@@ -17,8 +17,9 @@ from ...checks import check_flag, check_integer
 from ...cpu.switch import is_transformed
 from ...saving.mixins import SavingMixin
 from ...saving.parts import CLASSIFIER_TYPE
-from ...saving.sources import HUB_OPTIONS, locate, read_settings
+from ...saving.sources import HUB_OPTIONS, ORIGINS, hub_options_in, locate, read_settings
 from ..base import load_strictly
+from ..lora import merged_weights
 from ..options import check_gives_attentions, refuse_options
 from ..vocabularies import check_ids, describe
 from . import backbones
@@ -90,6 +91,7 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
             loaded = load_strictly(super().from_pretrained, source, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model.encoder.requires_grad_(not model.config.freeze_encoder)  # loading makes every weight trainable
+        ORIGINS[model] = source, hub_options_in(kwargs)
         return loaded
 
     @classmethod
@@ -113,6 +115,13 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         weights["classifier.weight"] = 0.02 * torch.randn(config.num_labels, config.encoder.hidden_size)
         weights["classifier.bias"] = torch.zeros(config.num_labels)
         return load_strictly(super().from_pretrained, None, *args, config=config, state_dict=weights, **kwargs)
+
+    def save_pretrained(
+        self, save_directory: Any, is_main_process: bool = True, state_dict: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
+        """Save the model. peft's adapters are merged into the saved weights, and stay attached in memory."""
+        with merged_weights(self, state_dict) as weights:
+            super().save_pretrained(save_directory, is_main_process, weights, *args, **kwargs)
 
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> Any:
         """Make room for tokens added to the tokenizer."""

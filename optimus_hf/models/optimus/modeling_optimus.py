@@ -143,15 +143,13 @@ class OptimusForVAE(TextVAE):
         return model.eval()
 
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Any:
-        """Load a whole model or a delta, in float32 unless `dtype` is given. One that lacks any weight is refused."""
-        loaded = super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+    def _from_folder(cls, source: Any, *args: Any, **kwargs: Any) -> Any:
+        loaded = super()._from_folder(source, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model._cache_options = {name: kwargs[name] for name in ("cache_dir", "local_files_only") if name in kwargs}
-        if pretrained_model_name_or_path and not model.config.tokenizers:
+        if source and not model.config.tokenizers:
             with suppress(OSError, ValueError):  # from before the record, it goes with the processor saved beside it
-                processor = OptimusProcessor.from_pretrained(pretrained_model_name_or_path, **hub_options_in(kwargs))
-                record_tokenizers(model.config, processor)
+                record_tokenizers(model.config, OptimusProcessor.from_pretrained(source, **hub_options_in(kwargs)))
         return loaded
 
     @classmethod
@@ -256,6 +254,7 @@ class OptimusForVAE(TextVAE):
         """
         check_forward_options(kwargs, scores=labels is not None, logits_to_keep=logits_to_keep)
         check_gives_attentions(self.decoder, kwargs)
+        kwargs = {name: value for name, value in kwargs.items() if value is not None}  # peft passes every stock name
         # Finding the scored positions waits for a GPU, so it comes before any work is queued there.
         scored = () if labels is None else (labels[:, 1:] != -100).nonzero(as_tuple=True)
         read = {"encoder_input_ids": encoder_input_ids, "encoder_attention_mask": encoder_attention_mask}
@@ -327,8 +326,9 @@ class OptimusForVAE(TextVAE):
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
 
-        Without a length, it writes up to `config.decode_length` tokens. On a CPU, finished rows leave the decoder's
-        batch. Pass `return_dict_in_generate=True` if a hook on the decoder needs every row at every token.
+        A processor's batch in their place is reconstructed. Without a length, it writes up to `config.decode_length`
+        tokens. On a CPU, finished rows leave the decoder's batch. Pass `return_dict_in_generate=True` if a hook on the
+        decoder needs every row at every token.
         """
         if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
             layers = getattr(self.config.decoder, "layer_types", None) or ()

@@ -12,7 +12,7 @@ from . import backbones
 
 
 class OptimusProcessor(TextVAEProcessor):
-    """Tokenizes each sentence twice, once for each backbone. It never truncates.
+    """Tokenizes each sentence twice, once for each backbone. It truncates only if asked.
 
     Args:
         tokenizer: the decoder's. `Trainer` and `batch_decode` find it by this name.

@@ -65,7 +65,8 @@ class Seq2SeqCVAE(RecurrentVAE):
         """
         if latents is not None:
             latents = as_latents(latents, self.config.latent_size)
-            condition_ids = self._condition_ids(condition_ids, len(latents))
+        if (rows := kwargs.get("encoder_input_ids") if latents is None else latents) is not None:
+            condition_ids = self._condition_ids(condition_ids, len(rows))
         return super().generate(*args, latents=latents, condition_ids=condition_ids, **kwargs)
 
     def _start(self, latents: Tensor, condition_ids: Tensor | None) -> tuple[Tensor | None, State | None]:

@@ -49,23 +49,26 @@ class Seq2SeqCVAEProcessor(TextVAEProcessor):
         self,
         text: str | Iterable[str],
         return_tensors: str | None = None,
-        padding: bool | str = True,
+        padding: bool | str | None = None,
         *,
         condition: Any = None,
         target: str | Iterable[str] | None = None,
         target_condition: Any = None,
+        **limits: Any,
     ) -> BatchEncoding:
         """A batch in which each word of `text` reconstructs itself or, given `target`, predicts that word.
 
         `condition` and `target_condition` are one name for all, or one each. The second defaults to the first.
+        `limits` are `truncation` and `max_length`.
         """
+        padding = return_tensors is not None if padding is None else padding
         words = Inputs.of(text, condition, self.conditions)
-        batch = dict(super().__call__(words.texts, padding=padding))
+        batch = dict(super().__call__(words.texts, padding=padding, **limits))
         batch["condition_ids"] = batch["encoder_condition_ids"] = self._condition_ids(words)
         if target is not None:
             if len(targets := as_sentences(target)) != len(words):
                 raise ValueError(f"Got {len(targets)} targets for {len(words)} words. Pass one each.")
-            written = super().__call__(targets, padding=padding)
+            written = super().__call__(targets, padding=padding, **limits)
             batch |= {name: value for name, value in written.items() if not name.startswith("encoder_")}
             if target_condition is not None:
                 batch["condition_ids"] = self._condition_ids(Inputs.of(targets, target_condition, self.conditions))

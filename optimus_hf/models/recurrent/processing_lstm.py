@@ -20,7 +20,7 @@ VOCAB_SIZE = 20_000
 
 
 class LstmProcessor(TextVAEProcessor):
-    """Tokenizes sentences with a word vocabulary (`from_corpus`), or with any tokenizer. It never truncates.
+    """Tokenizes sentences with a word vocabulary (`from_corpus`), or with any tokenizer.
 
     Args:
         tokenizer: one with no start, end or padding token gets them from its other special tokens.

@@ -1,0 +1,1 @@
+"""A trained model in other libraries: scikit-learn and sentence-transformers."""
