@@ -4,12 +4,14 @@
 tutorial: test_install.py.
 """
 
+import json
 import re
 import shlex
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+NOTEBOOK = ROOT / "examples/fine_tune.ipynb"
 PAGES = [README, *sorted(path for part in ("docs", "examples", "model_cards") for path in ROOT.glob(f"{part}/*.md"))]
 
 
@@ -19,6 +21,13 @@ def tagged_blocks(page):
 
 def blocks(page, tag):
     return [code for found, code in tagged_blocks(page) if found == tag]
+
+
+def notebook_code():
+    """The cells of the notebook, less the one that installs."""
+    cells = json.loads(NOTEBOOK.read_bytes())["cells"]
+    sources = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    return "\n".join(source for source in sources if "%pip" not in source)
 
 
 def commands(script):

@@ -47,7 +47,7 @@ class SentenceVectorizer(TransformerMixin, BaseEstimator):
     def fit(self, X: Any = None, y: Any = None) -> "SentenceVectorizer":
         """Open the model as it is now."""
         self._space = None
-        vars(self).pop("weight_sizes_", None)
+        self.__dict__.pop("weight_sizes_", None)
         self._open()
         return self
 
@@ -84,7 +84,7 @@ class SentenceVectorizer(TransformerMixin, BaseEstimator):
             sizes = np.array(
                 [weight.detach().cpu().double().abs().mean().item() for weight in space.model.parameters()]
             )
-            fitted = vars(self).setdefault("weight_sizes_", sizes)
+            fitted = self.__dict__.setdefault("weight_sizes_", sizes)
             if fitted.shape != sizes.shape or not np.allclose(fitted, sizes, rtol=1e-6, atol=0):
                 raise ValueError(
                     f"{self.model or 'The included model'} is not the model that this vectorizer was fitted with, so "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -123,9 +124,9 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
 
     def log_prior(self, learned: Tensor) -> Tensor:
         """log p(z) in nats under the standard prior, `[n]`, for learned parts on any device."""
-        like = next(filter(Tensor.is_floating_point, self.standard_prior.state_dict().values()), None)
-        like = learned.to(self.device) if like is None else like
-        return self.standard_prior.log_prob(learned.to(like)).to(learned)
+        prior = self.standard_prior  # one with no tensors computes where `learned` is, as not every device has float64
+        like = next(filter(Tensor.is_floating_point, chain(prior.parameters(), prior.buffers())), learned)
+        return prior.log_prob(learned.to(like)).to(learned.device).to(learned.dtype)
 
     def kl(self, posterior: Posterior, generator: torch.Generator | None = None) -> Tensor:
         """A learned part's KL from the standard prior in nats, `[batch, parts]`: by formula, or else by a sample."""

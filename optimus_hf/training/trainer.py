@@ -134,7 +134,7 @@ class VAETrainer(Trainer):
         self._batching = Batching(args, self.model, self._reads_text)
         self._batching.check(self.train_dataset, held_out, self.model, processor, self._other_data)
         check_best_metric(self, held_out, self._runs_on_text and not args.prediction_loss_only)
-        is_scaled = self.accelerator.mixed_precision == "fp16"
+        is_scaled = self.accelerator.scaler is not None or self.accelerator.mixed_precision == "fp16"
         self._softmax, self._terms = self._sampled_softmax(), LossTerms(self.model, args.device, is_scaled)
         self._overflows = Overflows(self.model, args.device) if is_scaled else None
         checkpoint = last_whole_checkpoint(args) if resume_from_checkpoint is True else resume_from_checkpoint or None

@@ -8,14 +8,16 @@ import sys
 from pathlib import Path
 
 from huggingface_hub import HfApi, ModelCard
-from pages import ROOT, TUTORIAL, blocks, commands, tagged_blocks
-from transformers import AutoModel, AutoProcessor
+from pages import ROOT, TUTORIAL, blocks, commands, notebook_code, tagged_blocks
+from peft import LoraConfig, get_peft_model
+from transformers import AutoModel, AutoProcessor, pipeline
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
 from optimus_hf.cli import main
 from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
 SENTENCES = ["A dog sleeps by the river.", "Two girls sing.", "A pilot will dance on the beach."]
+ADAPTER = {"target_modules": ["query"], "init_lora_weights": False}
 BACKBONES = "maker/encoder", "maker/decoder"
 
 
@@ -77,6 +79,12 @@ def push():
     report["tutorial"] = [follow(tag, code) for tag, code in tagged_blocks(TUTORIAL) if tag != "console"]
     space.save_pretrained("my-vae")
     report["sharing"] = [follow("python", code) for code in blocks(ROOT / "docs/sharing.md", "python hub")]
+    report["notebook"] = follow("python", notebook_code().replace("max_steps=40", "max_steps=2"))
+    adapted = get_peft_model(OptimusForVAE.from_pretrained("me/whole"), LoraConfig(**ADAPTER))
+    adapted.save_pretrained("adapter")
+    for path in Path("adapter").glob("adapter_*"):
+        HfApi().upload_file(path_or_fileobj=path, path_in_repo=path.name, repo_id="me/adapter")
+    report["adapter_outputs"] = outputs(LatentSpace(adapted, processor))
     return report
 
 
@@ -92,11 +100,12 @@ def follow(tag, code):
 
 
 def load():
-    names = "by-trainer", "whole", "delta", "was-whole", "sharded", "in-parts", "edited", "by-command"
+    names = "by-trainer", "whole", "delta", "was-whole", "sharded", "in-parts", "edited", "by-command", "adapter"
     report = {name: outputs(LatentSpace.from_pretrained(f"me/{name}")) for name in names}
     report["auto"] = outputs(
         LatentSpace(AutoModel.from_pretrained("me/delta"), AutoProcessor.from_pretrained("me/delta"))
     )
+    report["pipeline"] = pipeline("feature-extraction", "me/delta")(SENTENCES)
     report["snippet"] = follow("python", ModelCard.load("me/delta").text.split("```python")[1].split("```")[0])
     HfApi().repo_exists("all/cached")  # marks this point in the Hub's log
     LatentSpace.from_pretrained("me/delta")

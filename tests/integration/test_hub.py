@@ -28,6 +28,7 @@ def session(backbone, tmp_path_factory):
     with MockHub() as hub:
         revisions = [hub.publish(f"maker/{role}", backbone(family)) for role, family in FAMILIES.items()]
         hub.commit("me/edited", {})
+        hub.commit("me/adapter", {})
         pushed = run("push")
         # The decoder's maker moves on, and one delta's encoder is taken down.
         hub.publish("maker/decoder", save_backbone("gpt2", tmp_path_factory.mktemp("newer"), hidden_size=16))
@@ -143,3 +144,16 @@ def test_a_delta_over_local_folders_is_not_pushed(space, make_trainer, monkeypat
 def test_a_failed_connection_is_an_os_error():
     with pytest.raises(ConnectionError, match="could not be reached to push me/model"), hub_errors("me/model"):
         raise HTTPError("refused")
+
+
+def test_an_adapter_and_a_pipeline_open_by_id(session):
+    _, _, pushed, loaded = session
+    assert pushed["adapter_outputs"]["means"] != pushed["outputs"]["means"]
+    for found, name in ((loaded["adapter"]["means"], "adapter_outputs"), (loaded["pipeline"], "outputs")):
+        torch.testing.assert_close(torch.tensor(found), torch.tensor(pushed[name]["means"]), atol=1e-4, rtol=0)
+
+
+def test_the_notebook_ends_with_a_model_on_the_hub(session):
+    hub, _, pushed, _ = session
+    assert "After: BLEU" in pushed["notebook"] and len(ast.literal_eval(pushed["notebook"].splitlines()[-1])) == 3
+    assert "delta.safetensors" in hub.files("me/tuned-vae")

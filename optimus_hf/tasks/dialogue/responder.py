@@ -14,10 +14,11 @@ from tqdm.auto import tqdm
 from ...checks import NotFiniteError, check_integer, check_number
 from ...latent.posterior import Posterior
 from ...latent.seeding import child_seed, row_seeds, settled
-from ...models.loading import _load_processor, checked_options
+from ...models.loading import checked_options
 from ...models.modes import inference
 from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
+from ...models.processing import load_processor
 from ...models.sentences import as_sentences
 from ...models.vocabularies import check_processor_matches
 from ...saving.folders import save_model
@@ -122,7 +123,7 @@ class Responder:
                 f"{name_or_path} is not a dialogue model: its model type is {found!r}. Train one with Responder.fit."
             )
         model = OptimusForDialogue.from_pretrained(source, dtype=dtype, **hub_options)
-        return cls(model.to(device), _load_processor(source, hub_options), batch_size)
+        return cls(model.to(device), load_processor(source, hub_options), batch_size)
 
     def save_pretrained(self, folder: str | os.PathLike[str]) -> None:
         """Save the whole model and its processor. A folder that holds another kind of model is refused."""
