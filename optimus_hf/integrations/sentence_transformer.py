@@ -1,5 +1,7 @@
 """An Optimus model's encoder as a folder that sentence-transformers opens by itself, with the vectors of `embed`."""
 
+import logging
+import re
 from copy import deepcopy
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +19,8 @@ from ..saving.atomic import changing, file_names, finish_save
 from ..saving.destinations import check_empty_folder
 from ..saving.parts import CARD_NAME
 from ..space import LatentSpace
+
+logger = logging.getLogger(__name__)
 
 _MODULES_NAME = "modules.json"
 _POOLINGS = {"mean": "mean", "pooler": "cls", "summary": "lasttoken"}
@@ -66,9 +70,16 @@ def save_sentence_transformer(folder: Path, model: Any, processor: Any) -> int:
         terms = {"license": (config.training_run or {}).get("metadata", {}).get("license")}
         metadata = ModelCardData(library_name="sentence-transformers", pipeline_tag="sentence-similarity", **terms)
         card = _CARD.format(metadata=metadata.to_yaml(), size=config.learned_size, limit=processor.max_length)
-        if not (folder / CARD_NAME).exists() or _CARD.split("\n")[4] in (folder / CARD_NAME).read_text("utf-8"):
+        earlier = (folder / CARD_NAME).read_text("utf-8", "replace") if (folder / CARD_NAME).is_file() else card
+        if _without_values(earlier) == _without_values(card):
             (change.staging / CARD_NAME).write_text(card, encoding="utf-8")
+        else:
+            logger.warning(f"{folder / CARD_NAME} has been edited, so it is left as it is. Check its licence.")
         return sum((change.staging / name).stat().st_size for name in file_names(change.staging))
+
+
+def _without_values(card: str) -> str:
+    return re.sub(r"(?m)^license: .*\n|\d+", "", card)
 
 
 def _whole_encoder(model: Any) -> Any:

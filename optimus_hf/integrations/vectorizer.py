@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
 from ..checks import check_choice
+from ..models.differences import are_same_sizes, weight_sizes
 from ..models.sentences import as_sentences
 from ..space import LatentSpace
 
@@ -80,12 +81,8 @@ class SentenceVectorizer(TransformerMixin, BaseEstimator):
         options: Any = {"batch_size": self.batch_size, "device": self.device, "revision": self.revision}
         if self._space is None or self._opened_with != (self.model, options):
             space = LatentSpace.from_pretrained(self.model, **options)
-            # Not a hash, since a delta's weights are rounded a little differently on each machine.
-            sizes = np.array(
-                [weight.detach().cpu().double().abs().mean().item() for weight in space.model.parameters()]
-            )
-            fitted = self.__dict__.setdefault("weight_sizes_", sizes)
-            if fitted.shape != sizes.shape or not np.allclose(fitted, sizes, rtol=1e-6, atol=0):
+            sizes = weight_sizes(space.model)
+            if not are_same_sizes(self.__dict__.setdefault("weight_sizes_", sizes), sizes):
                 raise ValueError(
                     f"{self.model or 'The included model'} is not the model that this vectorizer was fitted with, so "
                     "its vectors differ. Name that model with set_params(model=...), or fit again."

@@ -24,7 +24,7 @@ from ..saving.atomic import finish_save
 from ..saving.folders import saving_in
 from ..saving.mixins import SavingMixin
 from ..saving.sources import ORIGINS, check_has_backbones, hub_options_in, locate, read_vae_settings
-from .adapter_folders import bases_of, merge_saved_adapter, read_adapter_settings
+from .adapter_folders import adapter_named, base_of, merge_saved_adapter, record_base
 from .configuration import TextVAEConfig
 from .lora import merged_weights, without_peft_wrapper
 from .options import check_works_with_a_latent
@@ -61,6 +61,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
     accepts_loss_kwargs = False
     _can_run_free = False  # whether training can feed the decoder its own predictions
+    _merged_adapter = False  # whether it was opened from an adapter's folder
 
     def __init__(self, config: TextVAEConfig) -> None:
         config._settle()  # from_pretrained sets its keyword arguments on a configuration that is already built
@@ -73,6 +74,11 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         self.run_state: dict[str, Tensor] = {}
         for part in self.modules():  # a prior or a regulariser keeps the first weights that it gave itself
             part._is_hf_initialized = part is not self
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "peft_config":  # the one sign that peft gives of having adapted a model
+            record_base(self, value)
+        super().__setattr__(name, value)
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, PosteriorHead) and module.shift is not None:
@@ -207,6 +213,8 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         batch = {}
         if options.get("encoder_input_ids") is not None or options.get("labels") is not None:
             batch = {name: options.pop(name) for name in _BATCH_KEYS if name in options}
+        if not all(isinstance(value, Tensor | None) for value in batch.values()):
+            raise ValueError("generate() needs a batch of tensors. Call the processor with return_tensors='pt'.")
         if latents is None:
             if batch.get("encoder_input_ids") is None:
                 raise ValueError("generate() needs latents=, or the processor's whole batch to reconstruct.")
@@ -247,16 +255,12 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             return cls._from_folder(pretrained_model_name_or_path, *args, **kwargs)
         source = locate(pretrained_model_name_or_path)
         finish_save(source, kwargs.get("subfolder"))
-        # An Auto class has put the adapter's model in its place, and names the adapter here.
-        if adapter := (found := kwargs.pop("adapter_kwargs", None) or {}).get("_adapter_model_path"):
-            source, kwargs["revision"] = os.fspath(adapter), found.get("revision")
-        *adapters, (base, options) = bases_of(source, kwargs)
+        source = adapter_named(source, kwargs)
+        base, options, has_adapter = base_of(source, kwargs)
         loaded = cls._from_folder(base, *args, **options)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
-        if os.path.isdir(base) and read_adapter_settings(base, options):
-            adapters.append((base, options))
-        for adapter, options in reversed(adapters):
-            merge_saved_adapter(model, adapter, options)
+        if has_adapter:
+            merge_saved_adapter(model, source, kwargs)
         ORIGINS[model] = source, hub_options_in(kwargs)
         return loaded
 

@@ -7,11 +7,17 @@ so it does not matter how often adapters were attached and merged. A quantised t
 """
 
 import hashlib
+import math
+import re
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from .lora import adapter_layers
 
 Weights = Mapping[str, Tensor]
 
@@ -85,3 +91,18 @@ def _factors(after: Tensor, before: Tensor) -> tuple[Tensor, Tensor] | None:
         return None
     left = directions[:, -rank:].T
     return left.float().contiguous(), (left @ change).float().contiguous()
+
+
+def weight_sizes(model: Any) -> list[float]:
+    """Tells one model from another, less any adapters. A hash would not do: each machine rounds a delta its own way."""
+    wrapped = tuple(f"{name}." for name in adapter_layers(model))
+    own = [
+        weight.detach().cpu()
+        for name, weight in model.named_parameters()
+        if not weight.is_meta and (not name.startswith(wrapped) or re.search(r"\.(base_layer|original_module)\.", name))
+    ]
+    return sorted(torch.linalg.vector_norm(weight, 1, dtype=torch.float64).item() for weight in own)
+
+
+def are_same_sizes(first: list[float], second: list[float]) -> bool:
+    return len(first) == len(second) and all(map(partial(math.isclose, rel_tol=1e-6), first, second))

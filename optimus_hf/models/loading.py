@@ -9,7 +9,7 @@ import torch
 from ..checks import check_choice
 from ..cpu.switch import has_native_bf16
 from ..saving.sources import HUB_OPTIONS, locate, read_vae_settings
-from .adapter_folders import bases_of
+from .adapter_folders import base_of
 from .architecture import ARCHITECTURES, MODEL_TYPES, Architecture
 from .base import TextVAE
 from .processing import load_processor
@@ -47,7 +47,7 @@ def checked_options(
 
 
 def architecture_of(source: str | os.PathLike[str] | None, **hub_options: Any) -> Architecture:
-    base, options = bases_of(locate(source), hub_options)[-1]
+    base, options, _ = base_of(locate(source), hub_options)
     return ARCHITECTURES[MODEL_TYPES[read_vae_settings(base, MODEL_TYPES, **options)["model_type"]]]
 
 

@@ -57,6 +57,7 @@ def merge_adapters(model: Any) -> None:
             plain = layer.unload_and_optionally_merge_module(not layer.disable_adapters, False, None)
         elif not (layer.merged or layer.disable_adapters):
             layer.merge()
+            plain = layer.get_base_layer()  # layer-norm tuning merges by putting another in its place
         model.set_submodule(name, plain)
     vars(model).pop("peft_config", None)
     vars(model).pop("_hf_peft_config_loaded", None)

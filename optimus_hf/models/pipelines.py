@@ -15,6 +15,7 @@ from ..saving.sources import ORIGINS
 from .base import TextVAE
 from .lora import without_peft_wrapper
 from .modes import inference
+from .optimus.backbones import max_positions
 from .optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
 from .processing import TextVAEProcessor, load_processor
 from .sentences import tidy
@@ -25,6 +26,8 @@ class LatentPipeline(FeatureExtractionPipeline):
     """Gives each text the vector of `LatentSpace.encode`. `tokenize_kwargs` go to the processor."""
 
     def __init__(self, model: Any, tokenizer: Any = None, processor: Any = None, **options: Any) -> None:
+        if not isinstance(model, TextVAE):
+            raise ValueError("A classifier's output is no vector. Use its VAE, or SentenceClassifier.features.")
         processor = next((each for each in (processor, tokenizer) if isinstance(each, TextVAEProcessor)), None)
         if processor is None and model not in ORIGINS:
             raise ValueError("A text VAE needs its whole processor. Pass tokenizer=processor, or the model's folder.")
@@ -39,6 +42,10 @@ class LatentPipeline(FeatureExtractionPipeline):
     def push_to_hub(self, repo_id: str, *, delta: bool = False, quantize: bool = False, **options: Any) -> Any:
         """As `LatentSpace.push_to_hub`."""
         return push_model(repo_id, self.model, self.processor, delta=delta, quantize=quantize, **options)
+
+    def _sanitize_parameters(self, tokenize_kwargs: Any = None, max_length: Any = None, **options: Any) -> Any:
+        limit = {} if max_length is None else {"max_length": max_length}  # the stock class would ignore it
+        return super()._sanitize_parameters(tokenize_kwargs={**(tokenize_kwargs or {}), **limit}, **options)
 
     def preprocess(self, inputs: Any, **options: Any) -> dict[str, Any]:
         batch = self.processor([inputs], return_tensors="pt", **options)
@@ -69,6 +76,7 @@ class ClassifierPipeline(TextClassificationPipeline):
         check_tokenizers(model.config, {"encoder": tokenizer})
         tokenizer = deepcopy(tokenizer)
         tokenizer.padding_side = "right"  # as SentenceClassifier pads
+        tokenizer.model_max_length = min(tokenizer.model_max_length, max_positions(model.config.encoder))
         super().__init__(model=model, tokenizer=tokenizer, **options)
 
     def preprocess(self, inputs: Any, **options: Any) -> Any:
@@ -79,7 +87,7 @@ class ClassifierPipeline(TextClassificationPipeline):
         )
 
 
-def serve(task: str, model_class: type, ours: type) -> None:
+def serve(task: str, model_class: Any, ours: type) -> None:
     """Other models keep the class that they had. The registry holds one for each task, so it gets one that chooses."""
     entry = PIPELINE_REGISTRY.supported_tasks[task]
     stock = resolve_name(entry["impl"]) if isinstance(entry["impl"], str) else entry["impl"]
@@ -93,5 +101,5 @@ def serve(task: str, model_class: type, ours: type) -> None:
     entry["impl"] = type(stock.__name__, (stock,), {"__new__": choose})
 
 
-serve("feature-extraction", TextVAE, LatentPipeline)
+serve("feature-extraction", (TextVAE, OptimusForSequenceClassification), LatentPipeline)
 serve("text-classification", OptimusForSequenceClassification, ClassifierPipeline)

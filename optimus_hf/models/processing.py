@@ -16,7 +16,7 @@ from ..saving.atomic import finish_save
 from ..saving.mixins import SavingMixin
 from ..saving.parts import CLASSIFIER_TYPE
 from ..saving.sources import hub_options_in, locate, read_model_type
-from .adapter_folders import bases_of
+from .adapter_folders import base_of, read_beside_adapter
 from .padding import Columns, Half, columns_of, padded, strategy_of
 from .sentences import as_sentences, check_lengths, tidy
 from .tokenizing import tokenize
@@ -133,13 +133,16 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
         """The encoder's ids and the decoder's for the longest start that fits, which ends between two characters."""
 
         def start(count: int) -> tuple[list[int], list[int]]:
-            while (text := self.decode(ids[1 : 1 + count])).endswith("\ufffd") and count > 1 and text not in sentence:
+            while (text := self.decode(ids[1 : 1 + count])).endswith("\ufffd") and text not in sentence:
                 count -= 1
-            kept = [*ids[: 1 + count], ids[-1]]
+            kept = [*ids[: 1 + count], ids[-1]] if text else [ids[0], ids[-1]]
             return self._encoder_ids([text], [kept])[0], kept
 
         counts = range(1, min(limit, len(ids)) - 1)
-        return start(max(1, bisect_left(counts, True, key=lambda count: len(start(count)[0]) > limit)))
+        read, written = start(bisect_left(counts, True, key=lambda count: len(start(count)[0]) > limit))
+        if len(written) < 3:
+            raise ValueError(f"max_length={limit} leaves nothing of {sentence[:30]!r}. Raise it.")
+        return read, written
 
     def count_tokens(self, text: str | Iterable[str], check: bool = False) -> list[int]:
         """The length of each sentence as `max_length` counts it. With `check`, one over the limit raises."""
@@ -204,11 +207,9 @@ class TextVAEProcessor(SavingMixin, ProcessorMixin):
 
 def load_processor(source: str, hub_options: dict[str, Any]) -> Any:
     """That of a saved model. An adapter without one has its model's."""
-    *adapters, (source, hub_options) = bases_of(source, hub_options)
-    for adapter, options in adapters:
-        if cached_file(adapter, PROCESSOR_NAME, _raise_exceptions_for_missing_entries=False, **options):
-            source, hub_options = adapter, options
-            break
+    base, options, has_adapter = base_of(source, hub_options)
+    if has_adapter and read_beside_adapter(source, PROCESSOR_NAME, hub_options) is None:
+        source, hub_options = base, options
     problem = (
         f"The processor of {source} is missing or damaged. Copy the whole folder, subfolders included, or call "
         "processor.save_pretrained() on it."

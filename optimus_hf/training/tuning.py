@@ -29,6 +29,11 @@ def check_tuning(trainer: Trainer) -> None:
             "encoder_tuning, decoder_tuning and freeze_embeddings apply to pretrained backbones, and "
             f"{type(model).__name__} has none. Leave them out."
         )
+    if hasattr(model, "peft_config") and "lora" in (args.encoder_tuning, args.decoder_tuning):
+        raise ValueError(
+            "peft has adapted this model, and its adapter would be saved without a second LoRA. Leave encoder_tuning "
+            "and decoder_tuning out, and add those layers to its target_modules."
+        )
     if trainer.is_fsdp_enabled and "lora" in (args.encoder_tuning, args.decoder_tuning):
         raise ValueError(
             "Adapters cannot be merged into sharded weights. With FSDP, set encoder_tuning and decoder_tuning to "

@@ -2,12 +2,18 @@ import json
 
 import pytest
 import torch
-from peft import IA3Config, LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
+from peft import IA3Config, LNTuningConfig, LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from tiny import SENTENCES, assert_same_weights
-from transformers import AutoModel, DataCollatorWithPadding, Trainer, TrainingArguments, pipeline
+from transformers import (
+    AutoModel,
+    AutoModelForSequenceClassification,
+    DataCollatorWithPadding,
+    Trainer,
+    TrainingArguments,
+    pipeline,
+)
 
 from optimus_hf import BetaScheduleCallback, LatentSpace, OptimusForSequenceClassification, OptimusForVAE, fit_prior
-from optimus_hf.saving.sources import SHIPPED
 from optimus_hf.tasks import SentenceClassifier
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:peft")
@@ -20,6 +26,7 @@ ADAPTERS = {
     "dora": lambda: LoraConfig(target_modules=TARGETS, use_dora=True),
     "copies": lambda: LoraConfig(target_modules=TARGETS, modules_to_save=["posterior_head", "to_memory"]),
     "tied": lambda: LoraConfig(target_modules=["query", "lm_head"]),
+    "norms": lambda: LNTuningConfig(target_modules=["LayerNorm"]),
     "ia3": lambda: IA3Config(target_modules=[*TARGETS, "c_fc"], feedforward_modules=["c_fc"]),
 }
 DESIGNS = {"plain": {}, "wording": {"learned_size": 8, "wording_tokens": 16}, "bn": {"bn_gamma": 0.6}}
@@ -126,13 +133,40 @@ def test_an_adapter_from_transformers_own_method_is_saved_too(build, make_traine
     assert_behave_alike(LatentSpace.from_pretrained(tmp_path / "run"), LatentSpace(model, processor))
 
 
-def test_an_adapter_of_an_included_model_opens_on_another_machine(adapted, tmp_path, monkeypatch):
+def test_an_adapter_names_an_included_model_by_no_path(shipped, trained, tmp_path):
+    space = LatentSpace.from_pretrained()
+    model = get_peft_model(space.model, LoraConfig(target_modules=TARGETS, init_lora_weights=False))
+    model.save_pretrained(tmp_path, save_embedding_layers=False)
+    assert [path.name for path in tmp_path.iterdir() if str(trained).encode() in path.read_bytes()] == []
+    assert_behave_alike(LatentSpace.from_pretrained(tmp_path), LatentSpace(model, space.processor))
+
+
+def test_an_adapter_is_not_merged_into_weights_that_it_was_not_trained_on(adapted, make_trainer, tmp_path):
     model, processor = adapted()
+    make_trainer(model, processor).train()
+    model.save_pretrained(tmp_path / "first")
+    with pytest.raises(ValueError, match="is_trainable"):
+        get_peft_model(OptimusForVAE.from_pretrained(tmp_path / "first"), ADAPTERS["lora"]())
+    with pytest.raises(ValueError, match="target_modules"):
+        make_trainer(model, processor, encoder_tuning="lora")
+
+    tuned = OptimusForVAE.from_pretrained(tmp_path / "base")
+    make_trainer(tuned, processor, max_steps=1, learning_rate=5e-5).train()
+    get_peft_model(tuned, ADAPTERS["lora"]()).save_pretrained(tmp_path / "on-unsaved")
+    with pytest.raises(ValueError, match="trained on other weights"):
+        LatentSpace.from_pretrained(tmp_path / "on-unsaved")
+    LatentSpace(model, processor).save_pretrained(tmp_path / "base")
+    with pytest.raises(ValueError, match="trained on other weights"):
+        LatentSpace.from_pretrained(tmp_path / "first")
+
+
+def test_a_classifier_starts_from_the_adapted_encoder(adapted, make_trainer, tmp_path):
+    model, processor = adapted()
+    make_trainer(model, processor, learning_rate=2e-2).train()
     model.save_pretrained(tmp_path / "adapter")
-    settings = json.loads((path := tmp_path / "adapter/adapter_config.json").read_text())
-    path.write_text(json.dumps(settings | {"base_model_name_or_path": r"C:\lib\optimus_hf\weights\everyday-english"}))
-    monkeypatch.setitem(SHIPPED, "everyday-english", tmp_path / "base")
-    assert_behave_alike(LatentSpace.from_pretrained(tmp_path / "adapter"), LatentSpace(model, processor))
+    encoder = OptimusForVAE.from_pretrained(tmp_path / "adapter").encoder
+    assert_same_weights(SentenceClassifier.from_pretrained(tmp_path / "adapter").model.encoder, encoder)
+    assert_same_weights(AutoModelForSequenceClassification.from_pretrained(tmp_path / "adapter").encoder, encoder)
 
 
 def test_what_cannot_work_is_named(adapted, build, tmp_path):

@@ -49,6 +49,7 @@ def test_feature_extraction_cuts_only_when_asked_and_takes_a_model_in_memory(spa
     with pytest.raises(ValueError, match="too long"):
         extract("dog " * 100)
     torch.testing.assert_close(torch.tensor(extract("dog " * 100, truncation=True)), space.encode("dog " * 38))
+    assert extract("dog " * 100, truncation=True, max_length=4) == extract("dog dog")
     extract.save_pretrained(tmp_path)
     assert LatentSpace.from_pretrained(tmp_path).encode(TEXTS).equal(space.encode(TEXTS))
     with pytest.raises(ValueError, match="whole processor"):
@@ -65,7 +66,11 @@ def test_text_classification_gives_the_classifiers_labels(classifier, space, tmp
     assert [each["score"] for each in found] == pytest.approx(chances.tolist(), abs=1e-4)
 
 
-def test_a_vae_is_not_taken_for_a_classifier(trained):
+def test_neither_a_vae_nor_a_classifier_is_taken_for_the_other(trained, classifier, tmp_path):
+    classifier.save_pretrained(tmp_path)
+    assert pipeline("text-classification", tmp_path)("dog " * 100, truncation=True)
+    with pytest.raises(ValueError, match="no vector"):
+        pipeline("feature-extraction", tmp_path)
     with pytest.raises(ValueError, match="learned no labels"):
         pipeline("text-classification", trained)
 

@@ -126,3 +126,11 @@ def test_embed_is_the_learned_part_at_unit_length(build):
     learned = space.encode(SENTENCES)[:, :8]
     torch.testing.assert_close(space.embed(SENTENCES), learned / learned.norm(dim=1, keepdim=True))
     assert (space.embed(SENTENCES[0]).shape, space.embed([]).shape) == ((8,), (0, 8))
+
+
+def test_half_a_character_and_a_batch_of_lists_are_refused(build):
+    model, processor = build()
+    with pytest.raises(ValueError, match="leaves nothing"):
+        processor("東京", truncation=True, max_length=4)
+    with pytest.raises(ValueError, match="return_tensors"):
+        model.generate(**processor("A dog"))

@@ -45,9 +45,9 @@ def test_it_keeps_the_licence_and_replaces_only_its_own_kind(build, cli, tmp_pat
     export = "--model", tmp_path / "vae", "--sentence-transformers"
     assert cli("export", tmp_path / "out", *export)[0] == 0
     assert ModelCard.load(tmp_path / "out/README.md").data.license == "cc-by-sa-4.0"
-    (tmp_path / "out/README.md").write_text("My own words.")
+    (tmp_path / "out/README.md").write_text(edited := (tmp_path / "out/README.md").read_text() + "My own words.")
     assert cli("export", tmp_path / "out", *export, "--overwrite")[0] == 0
-    assert (tmp_path / "out/README.md").read_text() == "My own words."
+    assert (tmp_path / "out/README.md").read_text() == edited
     for name, flags, message in [
         ("out", (), "--overwrite"),
         ("other", ("--overwrite",), "not an empty folder"),

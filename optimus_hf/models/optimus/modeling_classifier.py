@@ -18,6 +18,7 @@ from ...cpu.switch import is_transformed
 from ...saving.mixins import SavingMixin
 from ...saving.parts import CLASSIFIER_TYPE
 from ...saving.sources import HUB_OPTIONS, ORIGINS, hub_options_in, locate, read_settings
+from ..adapter_folders import adapter_named, base_of
 from ..base import load_strictly
 from ..lora import merged_weights
 from ..options import check_gives_attentions, refuse_options
@@ -77,9 +78,11 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         """
         check_flag("original_encoder", original_encoder)
         source = locate(pretrained_model_name_or_path)
-        model_type = read_settings(source, **kwargs).get("model_type")
+        named = dict(kwargs)
+        base, options, _ = base_of(adapter := adapter_named(source, named), named)
+        model_type = read_settings(base, **options).get("model_type")
         if model_type == OptimusConfig.model_type:
-            loaded = cls._from_vae(source, original_encoder, *args, **kwargs)
+            loaded = cls._from_vae(source := adapter, original_encoder, *args, **named)
         elif model_type != CLASSIFIER_TYPE:
             raise ValueError(
                 f"{source} is neither an Optimus VAE nor a classifier built on one: its model type is {model_type!r}. "
@@ -101,7 +104,8 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         settings = {name: getattr(given, name) for name in _SETTINGS if hasattr(given, name)}
         settings |= {name: kwargs.pop(name) for name in (*_SETTINGS, "num_labels") if name in kwargs}
         check_integer("num_labels", settings.get("num_labels", 1))
-        vae = OptimusConfig.from_pretrained(source, **hub)
+        base, base_hub, _ = base_of(source, hub)
+        vae = OptimusConfig.from_pretrained(base, **base_hub)
         config = OptimusClassifierConfig(encoder=deepcopy(vae.encoder), pooling=vae.pooling, **settings)
         config.pad_token_id = vae.encoder.pad_token_id  # else Trainer warns that the tokenizer's differs
         config.label2id = {name: index for index, name in config.id2label.items()}
@@ -191,6 +195,7 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
 
 def load_encoder_tokenizer(source: str, hub: dict[str, Any]) -> PreTrainedTokenizerBase:
     """The tokenizer of a VAE's encoder, or of a classifier saved with it or with the whole processor."""
+    source, hub, _ = base_of(source, hub)
     root = hub.get("subfolder") or ""
     is_classifier = read_settings(source, **hub).get("model_type") == CLASSIFIER_TYPE
     for folder in (posixpath.join(root, "encoder_tokenizer"), *[root] * is_classifier):
