@@ -13,7 +13,7 @@ from transformers.utils import CONFIG_NAME, cached_file
 from ..saving.parts import ADAPTER_CONFIG_NAME
 from ..saving.sources import HUB_OPTIONS, ORIGINS, SHIPPED, hub_options_in, is_hub_id, locate
 from .differences import are_same_sizes, weight_sizes
-from .lora import adapter_layers, merge_adapters, without_peft_wrapper
+from .lora import merge_adapters, without_peft_wrapper
 
 RECORD_NAME = "adapter_base.json"
 
@@ -85,18 +85,17 @@ def merge_saved_adapter(model: Any, source: str, options: Mapping[str, Any]) -> 
     """Leave `model` as plain as any other that has just been loaded."""
     from peft import PeftModel
 
-    if not adapter_layers(model):  # transformers has attached one that lies beside a whole model
-        record = read_beside_adapter(source, RECORD_NAME, options) or {}
-        if record.get("dtype") == str(model.dtype) and not are_same_sizes(record["weight_sizes"], weight_sizes(model)):
-            raise ValueError(
-                f"The adapter in {source} was trained on other weights than those now in {model.name_or_path}. Name "
-                f"the model that it was trained on under base_model_name_or_path in {ADAPTER_CONFIG_NAME}. {_SAVE_BOTH}"
-            )
-        hub = {name: options[name] for name in HUB_OPTIONS if options.get(name)}
-        try:
-            without_peft_wrapper(PeftModel.from_pretrained(model, source, torch_device="cpu", **hub))
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise ValueError(f"The adapter in {source} is damaged, or belongs to another model. ({error})") from error
+    record = read_beside_adapter(source, RECORD_NAME, options) or {}
+    if record.get("dtype") == str(model.dtype) and not are_same_sizes(record["weight_sizes"], weight_sizes(model)):
+        raise ValueError(
+            f"The adapter in {source} was trained on other weights than those now in {model.name_or_path}. Name "
+            f"the model that it was trained on under base_model_name_or_path in {ADAPTER_CONFIG_NAME}. {_SAVE_BOTH}"
+        )
+    hub = {name: options[name] for name in HUB_OPTIONS if options.get(name)}
+    try:
+        without_peft_wrapper(PeftModel.from_pretrained(model, source, torch_device="cpu", **hub))
+    except (OSError, RuntimeError, SafetensorError) as error:
+        raise ValueError(f"The adapter in {source} is damaged, or belongs to another model. ({error})") from error
     merge_adapters(model)
     model.requires_grad_(True).eval()
     model.name_or_path = model.config.name_or_path = source

@@ -1,9 +1,11 @@
 """What every text VAE shares: its objective, `generate(latents=...)`, and loading and saving that lose nothing."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -263,6 +265,12 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
             merge_saved_adapter(model, source, kwargs)
         ORIGINS[model] = source, hub_options_in(kwargs)
         return loaded
+
+    def load_adapter(self, *args: Any, **kwargs: Any) -> Any:
+        """As in transformers, whose own loading calls it too, for an adapter that `from_pretrained` will merge."""
+        if kwargs.get("load_config") is None:
+            return super().load_adapter(*args, **kwargs)
+        return SimpleNamespace(to_dict=lambda: defaultdict(set))  # the report that it expects
 
     @classmethod
     def _from_folder(cls, source: Any, *args: Any, **kwargs: Any) -> Any:

@@ -68,7 +68,8 @@ class ClassifierPipeline(TextClassificationPipeline):
     """Reads text as `SentenceClassifier` does, also where the classifier was saved with a VAE's whole processor."""
 
     def __init__(self, model: Any, tokenizer: Any, **options: Any) -> None:
-        if model.config.problem_type is None and not model.classifier.bias.any():
+        is_new = not model.config.architectures and not model.classifier.bias.any()  # a layer just put on a VAE
+        if is_new and model.config.problem_type is None:
             raise ValueError("This model has learned no labels. Fit a SentenceClassifier, and pass its saved folder.")
         tokenizer = getattr(tokenizer, "encoder_tokenizer", tokenizer)
         if model in ORIGINS and getattr(tokenizer, "name_or_path", None) == ORIGINS[model][0]:

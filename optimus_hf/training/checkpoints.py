@@ -16,13 +16,14 @@ from ..saving.atomic import LOCK, STAGING, finish_save
 from ..saving.destinations import check_model_folder
 from ..saving.folders import Overwrite, check_folder
 from ..saving.parts import STATE_NAME, VAE
+from ..saving.stub import STUB_NAME
 
 logger = logging.getLogger(__name__)
 
 _PART = re.compile(
     r"(model(-\d+-of-\d+)?|lora_state|momentum_encoder)\.safetensors(\.index\.json)?|encoder_tokenizer"
     r"|(optimizer|scheduler|scaler)\.(pt|bin)|rng_state(_\d+)?\.pth|pytorch_model_fsdp.*|\.tmp.*"
-    r"|(\w+_config|tokenizer|trainer_state)\.json|training_args\.(json|bin)"
+    r"|(\w+_config|tokenizer|trainer_state)\.json|training_args\.(json|bin)|" + re.escape(STUB_NAME)
 )
 
 

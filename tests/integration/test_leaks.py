@@ -21,7 +21,12 @@ WAYS = (
 )
 MODEL = {"config.json", "generation_config.json", "model.safetensors", "training_args.json", "trainer_state.json"}
 TOKENIZER = {"tokenizer.json", "tokenizer_config.json"}
-PROCESSOR = {"processor_config.json", *TOKENIZER, *(f"encoder_tokenizer/{name}" for name in TOKENIZER)}
+PROCESSOR = {
+    "processor_config.json",
+    "optimus_hf_stub.py",
+    *TOKENIZER,
+    *(f"encoder_tokenizer/{name}" for name in TOKENIZER),
+}
 
 
 @pytest.fixture(scope="module")

@@ -43,7 +43,7 @@ def test_a_moved_folder_loads_offline_in_a_new_process(build, tmp_path):
         model.train()(**processor(SENTENCES, return_tensors="pt"))  # moves batch norm's statistics
         mean = model.eval().encode(**processor("A dog sleeps.", return_tensors="pt")).mean
         folder = save(model, processor, tmp_path / "first").rename(tmp_path / f"moved-{index}")
-        assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".safetensors"}
+        assert {path.suffix for path in folder.rglob("*.*")} == {".json", ".py", ".safetensors"}
         expected[folder] = model.state_dict(), mean, model.generate(latents=mean, max_new_tokens=8)
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
     subprocess.run([sys.executable, "-c", RELOAD, *expected], env=offline, check=True)

@@ -190,7 +190,7 @@ def test_a_moved_folder_gives_the_same_replies(responder, tmp_path):
     responder.save_pretrained(tmp_path / "first")
     moved = Responder.from_pretrained(shutil.move(tmp_path / "first", tmp_path / "second"), batch_size=24, device="cpu")
     assert moved.respond(CONTEXTS[1], 4, style=1, seed=0) == responder.respond(CONTEXTS[1], 4, style=1, seed=0)
-    assert {path.suffix for path in (tmp_path / "second").rglob("*.*")} == {".json", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "second").rglob("*.*")} == {".json", ".py", ".safetensors"}
     assert len(Responder.from_pretrained(tmp_path / "second", dtype="bfloat16").respond(CONTEXTS[1], style=1)) == 1
 
 
