@@ -36,6 +36,7 @@ def test_it_names_its_columns_in_a_table(build, tmp_path):
     assert (list(vectors), list(vectors.index)) == ([f"embedding{n}" for n in range(8)], [7, 8, 9])
 
 
+@pytest.mark.slow
 def test_two_jobs_score_as_one(trained):
     labels = ["dog" in text or "girl" in text for text in TEXTS]
     steps = make_pipeline(SentenceVectorizer(trained), LogisticRegression(C=100))
