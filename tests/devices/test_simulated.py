@@ -19,7 +19,8 @@ POLISH = "Łukasz sings in 東京."
 
 
 @pytest.mark.skipif(
-    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"), reason="needs torch 2.10 or later"
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="needs a later torch, with Python backends",
 )
 def test_a_pretend_accelerator_gives_the_cpus_results(trained, tmp_path, monkeypatch):
     monkeypatch.setenv("OPTIMUS_HF_TRAINED", str(trained))
