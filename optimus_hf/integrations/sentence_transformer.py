@@ -15,7 +15,7 @@ from transformers import AutoModel, PreTrainedTokenizerFast
 
 from ..models.optimus.backbones import encoder_half, pooler_options
 from ..models.optimus.modeling_optimus import OptimusForVAE
-from ..saving.atomic import changing, file_names, finish_save
+from ..saving.atomic import changing, finish_save, total_bytes
 from ..saving.destinations import check_empty_folder
 from ..saving.parts import CARD_NAME
 from ..space import LatentSpace
@@ -75,7 +75,7 @@ def save_sentence_transformer(folder: Path, model: Any, processor: Any) -> int:
             (change.staging / CARD_NAME).write_text(card, encoding="utf-8")
         else:
             logger.warning(f"{folder / CARD_NAME} has been edited, so it is left as it is. Check its licence.")
-        return sum((change.staging / name).stat().st_size for name in file_names(change.staging))
+        return total_bytes(change.staging)
 
 
 def _without_values(card: str) -> str:

@@ -5,6 +5,8 @@ from typing import Any, ClassVar, TypeVar
 
 import torch
 
+from ..saving.stub import is_the_packages
+
 
 class Registered:
     """Base of the three interfaces. Each has a table of its own."""
@@ -46,7 +48,7 @@ def register(name: str) -> Callable[[Part], Part]:
             raise ValueError(f"Only a subclass of Posterior, Prior or Regularizer can be registered; got {part!r}.")
         # The same class may come again, when a notebook's cell is run twice.
         if (taken := part._known.get(name, part)).__qualname__ != part.__qualname__ or (
-            taken is not part and taken.__module__.startswith("optimus_hf.")
+            taken is not part and is_the_packages(taken)
         ):
             raise ValueError(f"The {part._kind} {name!r} is already {taken.__qualname__}. Choose another name.")
         part._known[name] = part

@@ -26,12 +26,13 @@ from ..saving.atomic import finish_save
 from ..saving.folders import saving_in
 from ..saving.mixins import SavingMixin
 from ..saving.sources import ORIGINS, check_has_backbones, hub_options_in, locate, read_vae_settings
+from ..saving.stub import is_the_packages
 from .adapter_folders import adapter_named, base_of, merge_saved_adapter, record_base
 from .configuration import TextVAEConfig
 from .lora import merged_weights, without_peft_wrapper
 from .options import check_works_with_a_latent
 from .outputs import VAEOutput
-from .posterior_head import PosteriorHead
+from .posterior_head import PosteriorHead, batch_norms
 from .vocabularies import recorded
 
 PRIORS = ("fitted", "standard")
@@ -90,9 +91,9 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     def train(self, mode: bool = True) -> "TextVAE":
         """As in torch. Under peft, batch norm keeps its statistics unless they are saved with the adapter."""
         super().train(mode)
-        for name, part in self.named_modules() if hasattr(self, "peft_config") else ():
-            if isinstance(part, nn.BatchNorm1d | nn.SyncBatchNorm) and "modules_to_save" not in name:
-                part.eval()
+        for name, norm in batch_norms(self).items() if hasattr(self, "peft_config") else ():
+            if "modules_to_save" not in name:
+                norm.eval()
         return self
 
     @property
@@ -315,7 +316,7 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         if delta and (args or kwargs.get("push_to_hub") or kwargs.get("variant")):
             raise ValueError("A delta takes none of transformers' saving options. To upload one, call push_to_hub.")
         own = next(base for base in type(self).__mro__ if not base.__module__.startswith("torch."))  # FSDP adds one
-        self.config.saved_class = None if own.__module__.startswith("optimus_hf.") else own.__name__
+        self.config.saved_class = None if is_the_packages(own) else own.__name__
         self.config.delta = False  # it describes a folder, and the model in memory is always whole
         with merged_weights(self, state_dict) as weights:
             if not delta:

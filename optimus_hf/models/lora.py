@@ -27,9 +27,14 @@ def attach_lora(backbone: nn.Module, rank: int, alpha: float) -> None:
     inject_adapter_in_model(config, backbone)
 
 
+def is_peft_wrapper(model: Any) -> bool:
+    """Whether it is a `PeftModel`. Importing that class would take a second or two."""
+    return hasattr(type(model), "get_base_model")
+
+
 def without_peft_wrapper(model: Any) -> Any:
-    """The model inside a `PeftModel`, which holds the adapters itself. Importing peft would take a second or two."""
-    if not hasattr(type(model), "get_base_model"):
+    """The model inside a `PeftModel`, which holds the adapters itself."""
+    if not is_peft_wrapper(model):
         return model
     if model.active_peft_config.is_prompt_learning:
         raise ValueError("Prompt tuning cannot work with a latent. Use an adapter on the weights, such as LoRA.")

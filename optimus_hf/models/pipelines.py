@@ -13,7 +13,7 @@ from ..saving.folders import save_model
 from ..saving.hub import push_model
 from ..saving.sources import ORIGINS
 from .base import TextVAE
-from .lora import without_peft_wrapper
+from .lora import is_peft_wrapper, without_peft_wrapper
 from .modes import inference
 from .optimus.backbones import max_positions
 from .optimus.modeling_classifier import OptimusForSequenceClassification, load_encoder_tokenizer
@@ -94,7 +94,7 @@ def serve(task: str, model_class: Any, ours: type) -> None:
     stock = resolve_name(entry["impl"]) if isinstance(entry["impl"], str) else entry["impl"]
 
     def choose(_: type, model: Any, **options: Any) -> Any:
-        inner = model.get_base_model() if hasattr(type(model), "get_base_model") else model
+        inner = model.get_base_model() if is_peft_wrapper(model) else model
         if isinstance(inner, model_class):
             return ours(model=without_peft_wrapper(model), **options)
         return stock(model=model, **options)

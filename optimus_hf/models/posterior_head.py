@@ -30,3 +30,8 @@ class PosteriorHead(nn.Module):
             if self.shift is not None:
                 location = location + self.shift
             return self.family.from_encoder(location, raw[..., self.size :].float(), self.config)
+
+
+def batch_norms(model: nn.Module) -> dict[str, nn.Module]:
+    """By name, the layers that normalise over a batch, on one process or across several."""
+    return {name: part for name, part in model.named_modules() if isinstance(part, nn.BatchNorm1d | nn.SyncBatchNorm)}

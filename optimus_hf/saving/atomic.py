@@ -100,6 +100,10 @@ def file_names(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
+def total_bytes(folder: Path) -> int:
+    return sum((folder / name).stat().st_size for name in file_names(folder))
+
+
 def _commit(folder: Path, change: Change) -> None:
     if not (names := file_names(change.staging)):
         return

@@ -12,7 +12,7 @@ from typing import Any
 from safetensors import safe_open
 from transformers.utils import CONFIG_NAME, PROCESSOR_NAME
 
-from .atomic import STAGING, changing, file_names, finish_save
+from .atomic import STAGING, changing, file_names, finish_save, total_bytes
 from .parts import (
     ADAPTER_CONFIG_NAME,
     CARD_NAME,
@@ -67,7 +67,7 @@ def save_model(
         processor.save_pretrained(staging)
         if add is not None:
             add(staging)
-        return sum((staging / name).stat().st_size for name in file_names(staging))
+        return total_bytes(staging)
 
 
 @contextmanager

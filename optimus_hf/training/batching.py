@@ -10,6 +10,7 @@ from transformers.trainer_utils import IntervalStrategy, SaveStrategy, has_lengt
 
 from ..data.collator import characters_of, measure_dataset, some_rows
 from ..data.sampler import LengthBucketSampler, LengthBucketStream, start_pass
+from ..models.posterior_head import batch_norms
 from .arguments import VAETrainingArguments
 from .fingerprint import Fingerprint
 
@@ -23,7 +24,7 @@ class Batching:
 
     def __init__(self, args: VAETrainingArguments, model: nn.Module, reads_text: bool) -> None:
         self._args, self._reads_text = args, reads_text
-        self._normalises = any(isinstance(part, nn.BatchNorm1d | nn.SyncBatchNorm) for part in model.modules())
+        self._normalises = bool(batch_norms(model))
         self._step_sentences = 0.0  # on one process, or the mean over processes where they differ
         self._filler: Any = None  # a batch that is run only because the other processes have one
         self.grouped_lengths: list[int] = []  # of the training rows, if they are known and batches go by them

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ..models.posterior_head import batch_norms
 from .loss_terms import diverged
 
 MAX_IN_A_ROW = 50  # batches. Weights that overflow on every input never recover, since no step is taken.
@@ -14,7 +15,7 @@ class Overflows:
     """Its counts stay on the device, so that a step does not wait for it."""
 
     def __init__(self, model: nn.Module, device: torch.device) -> None:
-        self._norms = [part for part in model.modules() if isinstance(part, nn.BatchNorm1d | nn.SyncBatchNorm)]
+        self._norms = list(batch_norms(model).values())
         self._last_loss, self._in_a_row = torch.zeros(2, device=device)
 
     def step(self, run_batch: Callable[[], Tensor]) -> Tensor:
