@@ -3,6 +3,8 @@
 import logging
 import socket
 from importlib.util import find_spec
+from pathlib import Path
+from tempfile import gettempdir
 
 from ..checks import check_integer
 from ..space import LatentSpace
@@ -21,7 +23,7 @@ def launch_demo(space: LatentSpace, *, host: str = LOOPBACK, port: int = PORT) -
     The page has no login: with another `host`, such as `"0.0.0.0"`, anyone who can reach it can use the model.
     """
     check_can_serve(host, port)
-    from .page import build_page
+    from .page import appearance, build_page
 
     page = build_page(Actions(space)).queue(max_size=_QUEUE)
     # Each is stated, since Gradio's environment variables could otherwise open a tunnel or more routes.
@@ -30,10 +32,12 @@ def launch_demo(space: LatentSpace, *, host: str = LOOPBACK, port: int = PORT) -
         server_name=host,
         server_port=port,
         max_file_size=1,  # the page takes no files
+        blocked_paths=[Path(gettempdir()).anchor, Path.cwd().anchor],  # nor serves any, even from Gradio's shared cache
         footer_links=["api"],
         quiet=True,
         prevent_thread_lock=True,
         **closed,
+        **appearance(),
     )
     logger.warning(f"The page is at {url}. Press Ctrl-C to stop.")
     page.block_thread()
