@@ -8,17 +8,24 @@ from .rows import ReadOptions
 
 logger = logging.getLogger(__name__)
 
-Columns = tuple[int, int | None, int | None]  # the positions of the text, the label and the pair
+Positions = tuple[int, int | None, int | None]  # the positions of the text, the label and the pair
 
 TEXT_NAMES = ("text", "sentence", "sentences")
 LABEL_NAMES = ("label", "labels")
+EXAMPLE_NAMES = (
+    *(("source", "target"), ("sources", "targets"), ("src", "tgt"), ("from", "to"), ("before", "after")),
+    *(("input", "output"), ("original", "edited"), ("text", "edited"), ("text", "target"), ("sentence1", "sentence2")),
+)
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_ROW_NUMBERS = re.compile(r"|#|id|idx|index|no\.?|unnamed: \d+", re.IGNORECASE)  # as the name of a column
 _UNSPLIT = re.compile(r"^\w+[,;|]\S|[,;|]\w+$|\t")  # a label that is still attached to its text
 
 
-def choose_columns(names: Sequence[str], options: ReadOptions, source: str | None = None) -> Columns:
+def choose_columns(names: Sequence[str], options: ReadOptions, source: str | None = None) -> Positions:
     """Case and spaces around a name do not matter, and a lone column needs no particular name."""
+    if options.examples:
+        return _example_columns(names, options, source)
     texts = _matches(names, [options.text_column] if options.text_column else TEXT_NAMES)
     labels = _matches(names, [options.label_column] if options.label_column else LABEL_NAMES)
     if len(texts) > 1:
@@ -45,6 +52,8 @@ def choose_columns(names: Sequence[str], options: ReadOptions, source: str | Non
 
 
 def names_the_text(cells: Sequence[str], options: ReadOptions) -> bool:
+    if options.examples:
+        return _named_examples(cells, options) is not None
     return bool(_matches(cells, [options.text_column] if options.text_column else TEXT_NAMES))
 
 
@@ -61,13 +70,19 @@ def heads_a_table(rows: Sequence[Sequence[str]], index: int, options: ReadOption
 
 
 def no_text_column(names: Sequence[str], options: ReadOptions) -> ValueError:
+    if options.examples:
+        source, target = options.text_column or "source", options.pair_column or "target"
+        return ValueError(
+            f"pairs need one column {source!r} and another {target!r}; the columns are {listed(names) or 'none'}. "
+            "Name them with --source-column and --target-column or, if these are not names, add a header."
+        )
     return ValueError(
         f"no column is called {options.text_column or TEXT_NAMES[0]!r}; the columns are {listed(names) or 'none'}. "
         "Name one with --text-column or, if these are not names, add a header that calls one 'text'."
     )
 
 
-def headerless_columns(rows: Sequence[Sequence[str]]) -> Columns | None:
+def headerless_columns(rows: Sequence[Sequence[str]]) -> Positions | None:
     """The columns of a table whose first row is plainly data: sentences, alone or beside their labels."""
     width = max(map(len, rows))
     if width == 1:
@@ -97,6 +112,28 @@ def are_phrases(cells: Sequence[str]) -> bool:
 
 def listed(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20]) + ", …" * (len(names) > 20)
+
+
+def _example_columns(names: Sequence[str], options: ReadOptions, source: str | None) -> Positions:
+    """By their names or, in a table of two columns, from left to right."""
+    if found := _named_examples(names, options):
+        return found
+    others = [index for index, name in enumerate(names) if not _ROW_NUMBERS.fullmatch(name.strip())]
+    named = options.text_column or options.pair_column
+    if len(others) != 2 or named or _matches(names, [options.label_column or LABEL_NAMES[0]]):
+        raise no_text_column(names, options)
+    if source is not None:
+        first, second = (listed([names[index]]) for index in others)
+        logger.warning(f"{source}: the sources are read from the column {first}, and the targets from {second}.")
+    return others[0], None, others[1]
+
+
+def _named_examples(names: Sequence[str], options: ReadOptions) -> Positions | None:
+    for source, target in EXAMPLE_NAMES:
+        found = [_matches(names, [name]) for name in (options.text_column or source, options.pair_column or target)]
+        if len(found[0]) == len(found[1]) == 1 and found[0] != found[1]:
+            return found[0][0], None, found[1][0]
+    return None
 
 
 def _matches(names: Sequence[str], wanted: Sequence[str]) -> list[int]:

@@ -37,7 +37,7 @@ def read_cells(
     for title in takewhile(head[start].__ne__, lines):  # a title's quotes follow no rule
         yield first, [title.strip(_DELIMITERS + " ")]
         first += 1
-    if delimiter != "\t" and _is_one_column(head[start:], delimiter, bool(found), first):
+    if delimiter != "\t" and not options.examples and _is_one_column(head[start:], delimiter, bool(found), first):
         delimiter = _ONE_COLUMN
     trusted = delimiter != _ONE_COLUMN and any(map(_ESCAPED.search, head[start:]))
     lines, warned = chain([head[start]], lines), False

@@ -56,6 +56,8 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
     if kind != "text":
         grid = read_cells(lines, head, "\t" if kind == "tsv" else ",", options, name)
         return name, "line", table_records(grid, options, name)
+    if head and options.examples:
+        raise ValueError("it is read as plain text. Put a tab between each source and its target, or name it .csv.")
     if head and options.names_columns:
         raise ValueError("it is read as plain text, which has no columns. Name it .csv, .tsv or .jsonl.")
     if head and names_the_text(head[:1], options):
@@ -64,7 +66,7 @@ def _of_text(blocks: Iterator[str], shard: Shard, options: ReadOptions) -> Part:
         logger.warning(f"{name}: each line is read as a sentence. If it is JSON, name it .json or .jsonl.")
     logger.debug(f"{name}: plain text, with one row a line.")
     records = (
-        (number, "" if "```" in line and FENCE.fullmatch(line) else line, None, None)
+        (number, "" if "```" in line and FENCE.fullmatch(line) else line, None, None, None)
         for number, line in enumerate(lines, 1)
     )
     return name, "line", _paragraphs(records) if options.wrapped else records
@@ -78,7 +80,7 @@ def _paragraphs(lines: Iterator[Record]) -> Iterator[Record]:
             if len(text) > MAX_RECORD:
                 raise ValueError(f"no empty line ends the paragraph on line {first:,} in 1 MB. Leave out --join-lines.")
         if filled:
-            yield first, text, None, None
+            yield first, text, None, None, None
 
 
 def _kind(head: list[str], shard: Shard, options: ReadOptions) -> str:

@@ -40,7 +40,8 @@ def dataset_records(dataset: Any, index: int, options: ReadOptions, name: str) -
     chosen = [None if position is None else names[position] for position in choose_columns(names, options, name)]
     wanted = [column for column in dict.fromkeys(chosen) if column is not None]  # so that no image or sound is decoded
     classes = getattr((shard.features or {}).get(chosen[1]), "names", None)
-    yield from batch_records(_batches(shard.select_columns(wanted)), chosen, classes)
+    batches = _batches(shard if options.all_columns else shard.select_columns(wanted))
+    yield from batch_records(batches, chosen, classes, options.all_columns)
 
 
 def _as_written(features: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """A user's file as the rows that a model can read."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,8 @@ from .loading import ReadOptions, Row, read_rows
 logger = logging.getLogger(__name__)
 
 FILE_OPTIONS = ("text_column", "label_column", "encoding", "split", "dataset_config", "header")
+
+_SPLIT = "Split such rows into sentences with `optimus-hf split`"
 
 
 @dataclass(frozen=True)
@@ -41,13 +44,31 @@ def fitting_rows(
     if len(fitting) == len(rows):
         return rows
     first = next(row for row, length in zip(rows, lengths, strict=True) if length > limit)
-    within = f" of {first.source}" if rows[0].source != rows[-1].source else ""
-    problem = (
-        f"{source}: {len(rows) - len(fitting):,} row(s) too long for the limit of {limit} tokens, "
-        f"the first on {first.unit} {first.line:,}{within} ({first.text[:30]!r}…)."
-    )
+    problem = _too_long(source, f"{len(rows) - len(fitting):,} row(s)", limit, first, rows[0].source != rows[-1].source)
     if drop_long and fitting:
         logger.warning(f"{problem} They are left out.")
         return fitting
     alternative = ", or pass --drop-long to leave them out" if drop_long is False and fitting else ""
-    raise ValueError(f"{problem} Split such rows into sentences with `optimus-hf split`{alternative}.")
+    raise ValueError(f"{problem} {_SPLIT}{alternative}.")
+
+
+def check_fit(chunks: Iterable[list[Row]], source: str, processor: Any, are_split: bool = False) -> None:
+    """Refuses what `fitting_rows` does, a chunk at a time. If they `are_split`, each row is one sentence of a text."""
+    count, first, sources = 0, None, set[str]()
+    for rows in chunks:
+        sources.update(row.source for row in rows)
+        lengths = processor.count_tokens([row.text for row in rows])
+        if long := [row for row, length in zip(rows, lengths, strict=True) if length > processor.max_length]:
+            count, first = count + len(long), first or long[0]
+    if first is not None:
+        what, remedy = ("sentence(s)", "Shorten them, or break them in two") if are_split else ("row(s)", _SPLIT)
+        problem = _too_long(source, f"{count:,} {what}", processor.max_length, first, len(sources) > 1)
+        raise ValueError(f"{problem} {remedy}.")
+
+
+def _too_long(source: str, counted: str, limit: int, first: Row, among_files: bool) -> str:
+    within = f" of {first.source}" if among_files else ""
+    return (
+        f"{source}: {counted} too long for the limit of {limit} tokens, "
+        f"the first on {first.unit} {first.line:,}{within} ({first.text[:30]!r}…)."
+    )

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .columns import choose_columns, listed, names_the_text
+from .columns import choose_columns, listed, names_the_text, no_text_column
 from .rows import FENCE, ReadOptions, Record
 from .tables import table_records
 from .values import as_text, record_of
@@ -13,6 +13,7 @@ _MAX_DOCUMENT = 50_000_000
 _RULE = 'Each record must be one JSON object, such as {"text": "A dog runs."}.'
 # Numbers stay as written. NaN is how pandas writes a missing value.
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda name: None)
+_TYPED_DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # for rows that are to be written out again
 
 
 def json_lines_records(lines: Iterable[str], options: ReadOptions, name: str) -> Iterator[Record]:
@@ -20,7 +21,7 @@ def json_lines_records(lines: Iterable[str], options: ReadOptions, name: str) ->
         if not line.strip() or FENCE.fullmatch(line):
             return None
         try:
-            return _DECODER.decode(line.lstrip("\ufeff"))
+            return _decoder(options).decode(line.lstrip("\ufeff"))
         except (ValueError, RecursionError):
             raise ValueError(f"line {number:,} is not valid JSON. {_RULE}") from None
 
@@ -37,7 +38,7 @@ def json_document_records(blocks: Iterable[str], options: ReadOptions, name: str
                 "Lines, with at most 1 MB a record."
             )
     try:
-        items = _items(_DECODER.decode(FENCE.sub("", text) if "```" in text else text), options)
+        items = _items(_decoder(options).decode(FENCE.sub("", text) if "```" in text else text), options)
     except json.JSONDecodeError as error:
         raise ValueError(
             f"line {error.lineno:,} is not valid JSON ({error.msg}, column {error.colno:,}). Correct it."
@@ -49,6 +50,10 @@ def json_document_records(blocks: Iterable[str], options: ReadOptions, name: str
     if all(isinstance(item, str | None) for item in items):
         items = [{"text": item} for item in items]
     return _of_objects(items, options, name, "row")
+
+
+def _decoder(options: ReadOptions) -> json.JSONDecoder:
+    return _TYPED_DECODER if options.all_columns else _DECODER
 
 
 def _items(document: Any, options: ReadOptions) -> list[Any]:
@@ -80,6 +85,9 @@ def _of_columns(document: dict[str, Any], options: ReadOptions) -> list[Any]:
         return [document]
     if isinstance(texts, list) and any(isinstance(item, dict) for item in texts):
         return texts  # {"sentences": [{"text": ...}]}
+    if options.all_columns:
+        alike = [name for name, column in document.items() if type(column) is type(texts) and len(column) == len(texts)]
+        names = [name for name in document if name in names + alike]
     import pandas  # slow to import
 
     try:
@@ -92,16 +100,18 @@ def _of_objects(items: Iterable[Any], options: ReadOptions, name: str, unit: str
     names = None
     for number, item in enumerate(items, 1):
         if item is None or item == {}:
-            yield number, "", None, None
+            yield number, "", None, None, None
             continue
         if not isinstance(item, dict):
             raise ValueError(f"{unit} {number:,} is not an object. {_RULE}")
         if (keys := list(item)) != names:
             try:
-                chosen = choose_columns(keys, options, name if names is None else None)
+                positions = choose_columns(keys, options, name if names is None else None)
                 if names is not None and not names_the_text(keys, options):  # a lone key must be the same throughout
+                    if options.examples:
+                        raise no_text_column(keys, options)
                     raise ValueError(f"its key is {listed(keys)}, unlike those before it. Call the text 'text'.")
             except ValueError as error:
                 raise ValueError(f"{unit} {number:,}: {error}") from None
-            names = keys
-        yield record_of(unit, number, [None if index is None else item[keys[index]] for index in chosen])
+            names, chosen = keys, [None if index is None else keys[index] for index in positions]
+        yield record_of(unit, number, item, chosen, options.all_columns)

@@ -34,6 +34,8 @@ def stream_source(source: str | os.PathLike[str], options: ReadOptions) -> Itera
         yield row
     if row is None:
         name = shards[0] if len(shards) == 1 else source
+        if options.examples:
+            raise ValueError(f"{name} holds no pairs. Give it a source and a target in each row.")
         raise ValueError(f"{name} holds no sentences. Give it one sentence for each line or row.")
 
 
@@ -43,7 +45,7 @@ def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
     try:
         for name, unit, records in open_parts(shard, options):
             rows = _rows(records, name, unit, options)
-            yield from rows if options.documents or options.pair_column else _with_hint(rows)
+            yield from rows if options.documents or options.paragraphs or options.has_pairs else _with_hint(rows)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     except OSError as error:
@@ -53,7 +55,7 @@ def stream_rows(shard: Shard, options: ReadOptions) -> Iterator[Row]:
 def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions) -> Iterator[Row]:
     clean = _tidy_paragraphs if options.wrapped else _tidy_lines if options.documents else tidy
     kept = empty = unlabelled = first_empty = first_unlabelled = 0
-    for line, text, label, pair in records:
+    for line, text, label, pair, columns in records:
         label = label and clean(label)
         try:
             if len(f"{text}{label or ''}{pair or ''}".encode()) > MAX_RECORD:
@@ -61,13 +63,13 @@ def _rows(records: Iterator[Record], name: str, unit: str, options: ReadOptions)
         except UnicodeEncodeError:
             raise ValueError(f"{unit} {line:,} holds half a character, such as a cut emoji. Remove it.") from None
         text, pair = text and clean(text), pair and clean(pair)
-        if not text or (options.pair_column and not pair):
+        if not text or (not pair and options.has_pairs):
             empty, first_empty = empty + 1, first_empty or line
             continue
         if not label:
             unlabelled, first_unlabelled = unlabelled + 1, first_unlabelled or line
         kept += 1
-        yield Row(line, text, label or None, name, unit, pair or None)
+        yield Row(line, text, label or None, name, unit, pair or None, columns)
     if empty:
         logger.warning(f"{name}: skipped {empty:,} row(s) with no text, the first on {unit} {first_empty:,}.")
     if 0 < unlabelled < kept:

@@ -17,10 +17,11 @@ def parquet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Itera
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
         names = [column for column in file.schema_arrow.names if not column.startswith("__index_level_")]
         chosen = [None if index is None else names[index] for index in choose_columns(names, options, name)]
-        wanted = [column for column in dict.fromkeys(chosen) if column is not None]
+        wanted = names if options.all_columns else [column for column in dict.fromkeys(chosen) if column is not None]
         _check_sizes(file.metadata, wanted)
         batches = (batch.to_pydict() for batch in file.iter_batches(128, columns=wanted, use_threads=False))
-        yield from batch_records(batches, chosen, _classes(file.schema_arrow.metadata or {}, chosen[1]))
+        classes = _classes(file.schema_arrow.metadata or {}, chosen[1])
+        yield from batch_records(batches, chosen, classes, options.all_columns)
     except (pyarrow.ArrowException, OSError) as error:
         raise ValueError(f"it is not a whole Parquet file ({str(error)[:200]!r}). Copy or save it again.") from None
 

@@ -3,8 +3,19 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-Record = tuple[int, str, str | None, str | None]  # the line or row; its text, label and pair as the file has them
+
+class Columns(NamedTuple):
+    """All the values of a row by name, and which names hold its text and its label."""
+
+    values: dict[str, Any]
+    text: str
+    label: str | None = None
+
+
+# The line or row; its text, label and pair as the file has them; and all its columns, if they were asked for.
+Record = tuple[int, str, str | None, str | None, Columns | None]
 Part = tuple[str, str, Iterator[Record]]  # a table's name, "line" or "row", and its records
 
 MAX_RECORD = 1_000_000
@@ -26,10 +37,17 @@ class ReadOptions:
     documents: bool = False  # keep the line breaks inside a record, and expect paragraphs
     wrapped: bool = False  # in such documents, only an empty line ends a paragraph
     pair_column: str | None = None  # a second text that every row must have
+    examples: bool = False  # every row is a source and its target, whose columns need not be named
+    paragraphs: bool = False  # a row may hold several sentences
+    all_columns: bool = False  # fill in `Row.columns`, unless the file is plain text
+
+    @property
+    def has_pairs(self) -> bool:
+        return bool(self.pair_column or self.examples)
 
     @property
     def names_columns(self) -> bool:
-        return bool(self.text_column or self.label_column or self.pair_column)
+        return bool(self.text_column or self.label_column or self.has_pairs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +58,7 @@ class Row:
     source: str = ""
     unit: str = "line"  # "row" in a format that has no lines
     pair: str | None = None
+    columns: Columns | None = None
 
     @property
     def place(self) -> str:

@@ -3,10 +3,18 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 
-from .columns import are_phrases, choose_columns, headerless_columns, heads_a_table, names_the_text, no_text_column
-from .rows import FENCE, MAX_RECORD, ReadOptions, Record
+from .columns import (
+    are_phrases,
+    choose_columns,
+    headerless_columns,
+    heads_a_table,
+    is_sentence,
+    names_the_text,
+    no_text_column,
+)
+from .rows import FENCE, MAX_RECORD, Columns, ReadOptions, Record
 
 logger = logging.getLogger(__name__)
 
@@ -15,6 +23,7 @@ Cells = tuple[int, list[str]]  # with the line or row on which they start
 TITLE_ROWS = 20  # how far down the header may be
 
 _SAMPLE_ROWS = 1000
+_NAME = re.compile(r"#|[^\W\d][\w-]*( [\w-]+)?")  # of a column
 
 
 def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: str = "line") -> Iterator[Record]:
@@ -28,6 +37,9 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
         (text, label, pair), width, first = found, len(rows[0]), filled[0][0]
         labelled = "" if label is None else f" and column {label + 1} as its label"
         logger.warning(f"{name} has no header, so column {text + 1} is read as the text{labelled}.")
+    elif start is None and _are_bare_examples(rows, options):
+        (text, label, pair), width, first = (0, None, 1), 2, filled[0][0]
+        logger.warning(f"{name} has no header, so each row is read as a pair, from {rows[0][0]!r} to {rows[0][1]!r}.")
     else:
         if start is None and not _is_named_column(rows):
             line, names = max(filled[:TITLE_ROWS], key=lambda row: sum(map(bool, row[1])))
@@ -37,17 +49,23 @@ def table_records(grid: Iterator[Cells], options: ReadOptions, name: str, unit: 
         if start:
             logger.warning(f"{name}: skipped {start} {unit}(s) above the header, which is on {unit} {line}.")
 
+    names = _distinct(header or ["text" if index == text else "label" for index in range(width)])
     for line, cells in chain(sample, grid):
         if line < first:
             continue
         if not cells:
-            yield line, "", None, None
+            yield line, "", None, None, None
             continue
         if len(cells) != width or "```" in cells[0]:
             cells = _fitted(cells, width, text, f"{unit} {line:,}")
         # Files that were joined repeat the header.
         if header is None or cells[text].lstrip("\ufeff") != header[text] or cells[1:] != header[1:]:
-            yield line, cells[text], None if label is None else cells[label], None if pair is None else cells[pair]
+            columns = None
+            if options.all_columns:
+                values = dict(zip(names, cells, strict=True))
+                columns = Columns(values, names[text], None if label is None else names[label])
+            its_label, its_pair = None if label is None else cells[label], None if pair is None else cells[pair]
+            yield line, cells[text], its_label, its_pair, columns
 
 
 def sample_of(grid: Iterator[Cells]) -> list[Cells]:
@@ -65,6 +83,8 @@ def sample_of(grid: Iterator[Cells]) -> list[Cells]:
 
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
     """The index of the row that names the text column."""
+    if options.examples:
+        return _examples_header(rows[: 2 * TITLE_ROWS], options)
     widest = 0
     for index, row in enumerate(rows[:TITLE_ROWS]):
         cells = [cell for cell in row if cell.strip()]
@@ -90,6 +110,39 @@ def trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
+def _distinct(names: list[str]) -> list[str]:
+    """A repeated name gets a number, as in pandas."""
+    found: dict[str, None] = {}
+    for name in names:
+        found[next(new for new in chain([name], (f"{name}.{n}" for n in count(1))) if new not in found)] = None
+    return list(found)
+
+
+def _examples_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
+    """The row that names the source and the target, or else a first row of names such as "present" and "past"."""
+    for index, row in enumerate(rows[:TITLE_ROWS]):
+        if names_the_text(row, options):
+            return index
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    index = next((index for index, cells in enumerate(filled[:TITLE_ROWS]) if len(cells) > 1), -1)
+    if index < 0 or not all(map(_NAME.fullmatch, filled[index])):
+        return None
+    if not (below := filled[index + 1 :]):
+        return index
+    if 2 * sum(len(cells) >= len(filled[index]) for cells in below) <= len(below):
+        return None
+    is_text = is_sentence if " " in "".join(filled[index]) else lambda cell: are_phrases([cell])
+    return index if 2 * sum(any(map(is_text, cells)) for cells in below) > len(below) else None
+
+
+def _are_bare_examples(rows: list[list[str]], options: ReadOptions) -> bool:
+    """Two columns of texts, of which neither is a column of labels or of row numbers."""
+    if not options.examples or options.text_column or options.pair_column or len(rows[0]) != 2:
+        return False
+    sources, targets = zip(*(row for row in rows if len(row) == 2), strict=True)
+    return are_phrases(sources) == are_phrases(targets)
+
+
 def _is_named_column(rows: list[list[str]]) -> bool:
     """One word, above a lone column of more than words."""
     texts = [cells[0] for cells in rows]
@@ -100,9 +153,9 @@ def _is_named_column(rows: list[list[str]]) -> bool:
 def _fitted(cells: list[str], width: int, text: int, place: str) -> list[str]:
     if is_blank(cells):
         return [""] * width
-    if (count := len(trimmed(cells))) > width:
+    if (filled := len(trimmed(cells))) > width:
         raise ValueError(
-            f"{place} has {count} cells, and the table has {width} column(s). Give every column a name, and put "
+            f"{place} has {filled} cells, and the table has {width} column(s). Give every column a name, and put "
             "quotes around any text that holds the separator."
         )
     if text and len(cells) < width:  # the text may have slid to the left

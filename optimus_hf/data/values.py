@@ -6,21 +6,28 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, time
 from typing import Any
 
-from .rows import Record
+from .rows import Columns, Record
 
 
 def batch_records(
-    batches: Iterable[dict[Any, list[Any]]], chosen: Sequence[str | None], classes: Sequence[str] | None
+    batches: Iterable[dict[Any, list[Any]]], chosen: Sequence[Any], classes: Sequence[str] | None, all_columns: bool
 ) -> Iterator[Record]:
     """`chosen` names the columns of the text, the label and the pair."""
-    columns = ([batch.get(name, [None] * len(batch[chosen[0]])) for name in chosen] for batch in batches)
-    for number, cells in enumerate((row for batch in columns for row in zip(*batch, strict=True)), 1):
-        yield record_of("row", number, cells, classes)
+    rows = (dict(zip(batch, row, strict=True)) for batch in batches for row in zip(*batch.values(), strict=True))
+    for number, values in enumerate(rows, 1):
+        yield record_of("row", number, values, chosen, all_columns, classes)
 
 
-def record_of(unit: str, number: int, cells: Sequence[Any], classes: Sequence[str] | None = None) -> Record:
+def record_of(
+    unit: str,
+    number: int,
+    values: dict[str, Any],
+    chosen: Sequence[Any],
+    all_columns: bool,
+    classes: Sequence[str] | None = None,
+) -> Record:
     """`classes` are the names that a dataset gives to its labels 0, 1, ...; there, -1 stands for no label."""
-    text, label, pair = cells
+    text, label, pair = map(values.get, chosen)
     for value in (text, pair):
         if isinstance(value, list | dict):
             raise ValueError(
@@ -28,9 +35,10 @@ def record_of(unit: str, number: int, cells: Sequence[Any], classes: Sequence[st
                 "--text-column."
             )
     if classes and isinstance(label, int) and label < len(classes):
-        label = classes[label] if label >= 0 else None
+        label = values[chosen[1]] = classes[label] if label >= 0 else None
+    columns = Columns(values, chosen[0], chosen[1]) if all_columns else None
     try:
-        return number, as_text(text), as_text(label), as_text(pair)
+        return number, as_text(text), as_text(label), as_text(pair), columns
     except UnicodeDecodeError:
         raise ValueError(f"{unit} {number:,} holds bytes that are not UTF-8. Name another --text-column.") from None
 

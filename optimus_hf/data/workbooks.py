@@ -28,6 +28,8 @@ def sheet_records(stream: IO[bytes], options: ReadOptions, name: str) -> Iterato
     chosen = [sheet for sheet in filled if len(filled) == 1 or find_header(samples[sheet], options) is not None]
     if filled and not chosen:
         sheets = "; ".join(f"{sheet.title!r} has {listed(max(samples[sheet], key=len))}" for sheet in filled[:10])
+        if options.examples:
+            raise ValueError(f"no sheet has the pairs: {sheets}. Name them with --source-column and --target-column.")
         raise ValueError(
             f"no sheet has a column called {options.text_column or 'text'!r}: {sheets}. Name one with --text-column."
         )
