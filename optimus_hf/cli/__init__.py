@@ -24,7 +24,10 @@ COMMANDS = {
     "evaluate": "measure a model on held-out sentences",
     "preview": "show what would be read from a file, a folder or a dataset",
     "encode": "turn sentences into latent vectors",
+    "embed": "turn sentences into unit vectors for search, clustering and classifiers",
     "reconstruct": "encode sentences, then decode them",
+    "edit": "rewrite sentences along a named direction, or as a file of examples shows",
+    "vary": "say the same in other words, or add such rows to a labelled file",
     "interpolate": "walk from one sentence to another",
     "analogy": "A is to B as C is to what?",
     "sample": "write new sentences",
@@ -65,12 +68,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 0
     try:
         lines = result.on_terminal if result.on_terminal is not None and sys.stdout.isatty() else result.lines
-        for line in [json.dumps(result.value, allow_nan=False)] if args.json else lines:
-            print(line)
+        sys.stdout.writelines(_as_json(result.value) if args.json else (f"{line}\n" for line in lines))
         sys.stdout.flush()
     except BrokenPipeError:  # as in `optimus-hf sample -n 100 | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
+
+
+def _as_json(value: object) -> Iterator[str]:
+    """One line, in pieces. An iterator is written as a list, and is never all in memory."""
+    if isinstance(value, Iterator):
+        yield "["
+        yield from (", " * bool(index) + json.dumps(item, allow_nan=False) for index, item in enumerate(value))
+        yield "]\n"
+    else:
+        yield json.dumps(value, allow_nan=False) + "\n"
 
 
 def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:

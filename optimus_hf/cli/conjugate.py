@@ -6,6 +6,7 @@ from ..checks import check_choice
 from ..saving.sources import DEFAULT_CVAE, SHIPPED
 from . import flags
 from .output import Result, add_output_options, output_path, printed_or_saved
+from .texts import open_space_and_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +21,7 @@ def run(args: Namespace) -> Result:
     if args.model is None:
         args.model = str(SHIPPED[DEFAULT_CVAE])  # by its path, so that no folder of that name takes its place
     output = output_path(args)
-    space, words = flags.open_space_and_text(args)
+    space, words = open_space_and_text(args)
     for flag, name in (("--from", args.source), ("--to", args.target)):
         if space.conditions and name is not None:
             check_choice(flag, name, space.conditions)

@@ -1,19 +1,18 @@
 """Flags that several commands share, each group with the function that reads it."""
 
-import os
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from typing import Any
 
 from ..checks import GENERATION_CHECKS, check_integer, check_seed
-from ..data.inputs import FILE_OPTIONS, Reader, fitting_rows
+from ..data.inputs import FILE_OPTIONS, Reader
 from ..models.architecture import flag_of
 from ..models.loading import DTYPES
-from ..models.sentences import as_sentences
 from ..saving.sources import DEFAULT_MODEL
 from ..space import LatentSpace
 from ..space.refinement import DEFAULT_BUDGET, MAX_BUDGET
 
 MODEL_HELP = f"a trained model: a folder or a Hub id (default: {DEFAULT_MODEL}, which is included)"
+PARAGRAPHS_HELP = "sentences or paragraphs, each in quotes"
 SOURCE_HELP = "a text, CSV, TSV, JSON, Parquet or xlsx file; a folder or glob; - for standard input; or a Hub dataset"
 
 
@@ -94,27 +93,11 @@ def add_files(parser: ArgumentParser, forms: bool = False) -> None:
         group.add_argument("--header", action=BooleanOptionalAction, help="whether a CVAE's table names its columns")
 
 
-def reader(args: Namespace) -> Reader:
-    return Reader(**{name: value for name, value in vars(args).items() if name in FILE_OPTIONS})
+def reader(args: Namespace, **options: Any) -> Reader:
+    return Reader(**{name: value for name, value in vars(args).items() if name in FILE_OPTIONS}, **options)
 
 
 def add_text(parser: ArgumentParser, metavar: str = "TEXT", what: str = "sentences, each in quotes") -> None:
     parser.add_argument("text", nargs="*", metavar=metavar, help=what)
     parser.add_argument("--file", help=f"read them instead from {SOURCE_HELP}")
     add_files(parser)
-
-
-def open_space_and_text(args: Namespace) -> tuple[LatentSpace, list[str]]:
-    """The sentences are read first, since that is quick and loading a model is not."""
-    if bool(args.text) == (args.file is not None):
-        raise ValueError("Give either sentences or --file.")
-    if args.text:
-        sentences = as_sentences(args.text)
-        if sentences == ["-"]:
-            raise ValueError("- is not a sentence. To read standard input, write --file before it.")
-        if files := [text for text in sentences if os.path.splitext(text)[1] and os.path.isfile(text)]:
-            raise ValueError(f"{files[0]} is a file, not a sentence. To read it, write --file before it.")
-        return open_space(args), sentences
-    rows = reader(args).rows(args.file)
-    space = open_space(args)
-    return space, [row.text for row in fitting_rows(rows, args.file, space.processor, drop_long=None)]

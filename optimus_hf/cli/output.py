@@ -1,46 +1,50 @@
-"""What a command hands back: lines to print, or a table that a spreadsheet opens without running any of it."""
+"""What a command hands back: lines to print, or a file."""
 
-import csv
 import logging
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..saving.atomic import replacing_file
+from ..data.writing import write_csv
 from ..saving.destinations import check_output_file
 
 logger = logging.getLogger(__name__)
 
-_VALUE = re.compile(r"[$€£(.]*\d[\d\s.,:/%)-]*(e[+-]?\d+|[ap]m)?|true|false", re.IGNORECASE)  # a number, date or time
-
 
 @dataclass
 class Result:
-    value: Any  # printed with --json
+    value: Any  # printed with --json; an iterator, as a list
     lines: Iterable[str]  # printed without it
     on_terminal: Iterable[str] | None = None  # printed in place of `lines` where a person reads them
 
     @classmethod
     def of_sentences(cls, sentences: list[str]) -> "Result":
-        """One line each, even if the model wrote a line break."""
-        return cls(sentences, [" ".join(sentence.splitlines()) for sentence in sentences])
+        return cls(sentences, list(map(one_line, sentences)))
 
 
-def add_output_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--output", metavar="F.csv", help="save the results as a table, instead of printing them")
+def one_line(text: str) -> str:
+    """A result takes one line, even if it is a paragraph or the model wrote a line break."""
+    return " ".join(text.splitlines())
+
+
+def add_output_options(
+    parser: ArgumentParser, metavar: str = "F.csv", what: str = "save the results as a table, instead of printing them"
+) -> None:
+    parser.add_argument("--output", metavar=metavar, help=what)
     parser.add_argument("--overwrite", action="store_true", help="replace the output file if it exists")
 
 
-def output_path(args: Namespace) -> Path | None:
+def output_path(args: Namespace, suffixes: Sequence[str] = (".csv",), what: str = "a CSV file") -> Path | None:
     """Checked before the work, which may be long."""
     if args.output is None:
         return None
     path = Path(args.output).expanduser()
-    if path.suffix.lower() != ".csv":
-        raise ValueError(f"--output writes a CSV file, so its name must end in .csv; got {args.output!r}.")
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(
+            f"--output writes {what}, so its name must end in {' or '.join(suffixes)}; got {args.output!r}."
+        )
     check_output_file(path, args.overwrite)
     return path
 
@@ -53,15 +57,3 @@ def printed_or_saved(path: Path | None, **columns: list[str]) -> Result:
     write_csv(path, columns)
     logger.info(f"Saved {len(sentences):,} row(s) in {path}.")
     return Result(sentences, [])
-
-
-def write_csv(path: Path, columns: dict[str, list[str]]) -> None:
-    # Excel needs the byte-order mark to read UTF-8. Where it splits at semicolons, the quotes keep a text whole.
-    with replacing_file(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
-        rows: list[Sequence[str]] = [list(columns), *zip(*columns.values(), strict=True)]
-        csv.writer(file, quoting=csv.QUOTE_ALL).writerows(map(_as_text, row) for row in rows)
-
-
-def _as_text(cell: str) -> str:
-    formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if formula or _VALUE.fullmatch(cell.strip()) else cell

@@ -7,6 +7,7 @@ from ..tasks.label_conditional import MAX_STRENGTH, LabelConditional
 from ..tasks.label_files import read_label_files
 from . import flags
 from .output import Result, add_output_options, output_path, printed_or_saved
+from .texts import open_space_and_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +25,6 @@ def run(args: Namespace) -> Result:
     options, output = flags.decoding(args) | flags.refinement(args), output_path(args)
     learned = read_label_files(args.model)
     learned.number(args.to)
-    space, sentences = flags.open_space_and_text(args)
+    space, sentences = open_space_and_text(args)
     written = LabelConditional(space, learned).transfer(sentences, args.to, args.strength, **options)
     return printed_or_saved(output, text=sentences, transferred=written)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from optimus_hf import LatentSpace
-from optimus_hf.cli.output import write_csv
+from optimus_hf.data.writing import write_csv
 
 A, B = "A girl sang in the garden.", "Two sailors will sleep on the beach."
 NEW = "A girl sang in the beach."  # outside the grammar that the model learned

@@ -1,0 +1,16 @@
+"""`optimus-hf embed`."""
+
+from argparse import ArgumentParser, Namespace
+
+from ..space import LatentSpace
+from . import flags, vectors
+from .output import Result
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    vectors.add_arguments(parser)
+    flags.add_model(parser)
+
+
+def run(args: Namespace) -> Result:
+    return vectors.vectors_of(args, LatentSpace.embed)
