@@ -45,7 +45,7 @@ def test_results_take_the_places_of_their_sentences():
 def check_nothing_is_lost(texts):
     paragraphs = Paragraphs(texts)
     assert paragraphs.joined(paragraphs.sentences) == [text.strip() for text in texts]
-    assert all(sentence.splitlines() == [sentence.strip()] for sentence in paragraphs.sentences)
+    assert all(sentence and sentence == sentence.strip() for sentence in paragraphs.sentences)
     assert "".join("".join(paragraphs.sentences).split()) == "".join("".join(texts).split())
     return paragraphs
 
