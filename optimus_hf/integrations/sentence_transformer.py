@@ -58,18 +58,19 @@ def save_sentence_transformer(folder: Path, model: Any, processor: Any) -> int:
     if not isinstance(model, OptimusForVAE):
         raise ValueError(f"sentence-transformers needs a transformer encoder, and a {type(model).__name__} has none.")
     config, width = model.config, model.config.encoder.hidden_size
+    pooling, layers = (config.pooling, _layers(model)) if model.embedder is None else ("mean", [])
     with TemporaryDirectory() as scratch, changing(folder) as change:
-        _whole_encoder(model).save_pretrained(scratch)
+        _whole_encoder(model.embedder or model.encoder).save_pretrained(scratch)
         _tidying_tokenizer(processor).save_pretrained(scratch)
-        steps = [modules.Transformer(scratch), modules.Pooling(width, pooling_mode=_POOLINGS[config.pooling])]
-        for weight, bias, activation in _layers(model):
+        steps = [modules.Transformer(scratch), modules.Pooling(width, pooling_mode=_POOLINGS[pooling])]
+        for weight, bias, activation in layers:
             steps.append(modules.Dense(width, len(weight), True, activation, init_weight=weight, init_bias=bias))
         whole = SentenceTransformer(modules=[*steps, modules.Normalize()], device="cpu")
         whole.save(str(change.staging), create_model_card=False)
         _check_agrees(SentenceTransformer(str(change.staging), device="cpu"), LatentSpace(model, processor, quiet=True))
         terms = {"license": (config.training_run or {}).get("metadata", {}).get("license")}
         metadata = ModelCardData(library_name="sentence-transformers", pipeline_tag="sentence-similarity", **terms)
-        card = _CARD.format(metadata=metadata.to_yaml(), size=config.learned_size, limit=processor.max_length)
+        card = _CARD.format(metadata=metadata.to_yaml(), size=config._embedding_size, limit=processor.max_length)
         earlier = (folder / CARD_NAME).read_text("utf-8", "replace") if (folder / CARD_NAME).is_file() else card
         if _without_values(earlier) == _without_values(card):
             (change.staging / CARD_NAME).write_text(card, encoding="utf-8")
@@ -82,12 +83,12 @@ def _without_values(card: str) -> str:
     return re.sub(r"(?m)^license: .*\n|\d+", "", card)
 
 
-def _whole_encoder(model: Any) -> Any:
+def _whole_encoder(encoder: Any) -> Any:
     """Of the class that `AutoModel` opens, of which a VAE may keep only the encoder half."""
-    config = deepcopy(model.config.encoder)
+    config = deepcopy(encoder.config)
     whole = AutoModel.from_config(config, **pooler_options(config, "pooler"))
-    encoder_half(whole).load_state_dict(model.encoder.state_dict(), strict=False)
-    whole.get_input_embeddings().load_state_dict(model.encoder.get_input_embeddings().state_dict())
+    encoder_half(whole).load_state_dict(encoder.state_dict(), strict=False)
+    whole.get_input_embeddings().load_state_dict(encoder.get_input_embeddings().state_dict())
     return whole
 
 

@@ -71,7 +71,7 @@ class SentenceVectorizer(TransformerMixin, BaseEstimator):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """`embedding0`, `embedding1`, … or `latent0`, …"""
         config = self._open().model.config
-        width = config.latent_size if self.output == "latent" else config.learned_size
+        width = config.latent_size if self.output == "latent" else config._embedding_size
         return np.array([f"{self.output}{column}" for column in range(width)], dtype=object)
 
     def _open(self) -> LatentSpace:

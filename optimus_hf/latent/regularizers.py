@@ -39,6 +39,10 @@ class Regularizer(Registered, nn.Module):
         """What the decoder reads in place of `latents`, `[batch, learned]`."""
         return latents
 
+    def soften(self, draws: Tensor, generator: torch.Generator) -> Tensor:
+        """What `sample` decodes in place of the prior's `draws`, `[n, learned]` on the CPU."""
+        return draws
+
     def penalty(self, model: Any, posterior: Posterior, encoder_inputs: dict[str, Any]) -> Tensor | None:
         """A term for each sentence, `[batch]`, or one for all. The loss gains its mean times `weight`."""
         return None
@@ -66,6 +70,31 @@ class FreeBits(Regularizer):
 
     def charge(self, model: Any, kl: Tensor) -> Tensor:
         return kl * (kl > model.config.kl_threshold) if model.config.kl_threshold > 0 else kl
+
+
+@register("blur")
+class Blur(Regularizer):
+    """The decoder reads some latents as `blurred` leaves them, and learns that a short one tells it little.
+
+    It then writes fluently from a mean of latents, or from a prior that fits them loosely. It suits a latent of unit
+    variance. The encoder gets no gradient from those rows, which would have it spend its numbers on redundancy.
+    """
+
+    share, least, most = 0.2, 0.3, 0.9  # of the training rows, and the range of their clarity
+    sampled = 0.6  # the clarity of a sample
+
+    def perturb(self, model: Any, latents: Tensor) -> Tensor:
+        chosen, level = torch.rand(2, len(latents), 1, device=latents.device)
+        clarity = self.least + (self.most - self.least) * level
+        return torch.where(chosen < self.share, blurred(latents.detach(), clarity, torch.randn_like(latents)), latents)
+
+    def soften(self, draws: Tensor, generator: torch.Generator) -> Tensor:
+        return blurred(draws, self.sampled, torch.randn(draws.shape, generator=generator))
+
+
+def blurred(latents: Tensor, clarity: Tensor | float, noise: Tensor) -> Tensor:
+    """The best guess at latents of unit variance, from a noisy copy whose correlation with them is `clarity`."""
+    return clarity * (clarity * latents + (1 - clarity**2) ** 0.5 * noise)
 
 
 @register("layer")

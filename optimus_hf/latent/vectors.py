@@ -7,6 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+_KNOWN_WIDTHS = {
+    384: " Vectors of 384 numbers from everyday-english need that model: open it with "
+    'LatentSpace.from_pretrained("everyday-english"). Those of `embed` cannot be decoded.'
+}
+
 
 def as_tensor(vectors: Any, name: str) -> Tensor:
     """`vectors` as a floating-point tensor with at least one axis and only finite values."""
@@ -48,4 +53,5 @@ def check_latent_shape(tensor: Tensor, latent_size: int, name: str = "latents") 
         raise ValueError(
             f"{name} has shape {list(tensor.shape)}, but this model's latent size is {latent_size}. "
             f"Pass [{latent_size}] or [n, {latent_size}] vectors encoded by this model."
+            + _KNOWN_WIDTHS.get(tensor.shape[-1] if tensor.ndim in (1, 2) else 0, "")
         )

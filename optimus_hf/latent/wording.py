@@ -42,7 +42,10 @@ class Wording:
         """The root mean square of each move, `[batch]`."""
         return self.move.norm(dim=1) / self.move.shape[1] ** 0.5
 
-    def select(self, rows: Tensor) -> "Wording":
+    def sentences(self) -> list[list[int]]:
+        return [[token for token in row if token != EMPTY] for row in self.tokens.tolist()]
+
+    def select(self, rows: Tensor | list[int]) -> "Wording":
         return Wording(self.tokens[rows], self.move[rows])
 
 

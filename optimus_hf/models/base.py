@@ -57,10 +57,12 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
     Attributes:
         standard_prior: the `Prior` of the ELBO.
         prior: the one that was fitted after training, for sampling, or `None`.
+        directions: `[names, learned]`, the edits that `config.directions` names, or `None`.
         regularizers: the `Regularizer`s that the configuration names.
         run_state: their tensors that belong to a training run, like the optimiser's, and to no saved model.
     """
 
+    directions: Tensor | None
     # The loss is a mean over sentences. Without this, Trainer would not divide it by the accumulation steps.
     accepts_loss_kwargs = False
     _can_run_free = False  # whether training can feed the decoder its own predictions
@@ -73,6 +75,8 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
         self._has_closed_kl = config.prior in (None, own_prior)
         self.standard_prior = built(Prior.named(config.prior or own_prior), config)
         self.prior = MixturePrior(config, config.prior_components) if config.prior_components else None
+        names = config.directions or ()
+        self.register_buffer("directions", torch.zeros(len(names), config.learned_size) if names else None)
         self.regularizers: Any = nn.ModuleList(built(Regularizer.named(name), config) for name in config._regularizers)
         self.run_state: dict[str, Tensor] = {}
         for part in self.modules():  # a prior or a regulariser keeps the first weights that it gave itself
@@ -244,6 +248,10 @@ class TextVAE(SavingMixin, PreTrainedModel, GenerationMixin):
 
     def _resize_vocabulary(self, *args: Any, **kwargs: Any) -> nn.Module:
         raise NotImplementedError
+
+    def _embed(self, **batch: Any) -> Tensor:
+        """The vectors of `LatentSpace.embed`, before they are scaled."""
+        return self.encode(**batch).learned.mean
 
     def _decode_length(self, latents: Tensor) -> int:
         return self.config.decode_length

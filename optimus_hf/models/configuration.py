@@ -14,14 +14,14 @@ from ..latent.posterior import Posterior
 from ..saving.mixins import ConfigSavingMixin
 from .card import is_model_card, write_card, write_shared_card
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 MEAN_NORMS = ("none", "batch", "layer")
 CONTRASTS = ("none", "ceae", "samples")
 # What `BetaScheduleCallback` changes during a run, and a user does not set.
 SCHEDULED = ("teacher_forcing", "latent_noise", "contrastive_share")
 
 _CONTRASTIVE_WEIGHTS = {"ceae": 6e-3, "samples": 1.0}
-_RECORDS = ("delta", "training_run", "format_version", "prior_components", "tokenizers", "saved_class")
+_RECORDS = ("directions", "delta", "training_run", "format_version", "prior_components", "tokenizers", "saved_class")
 # A new model past these could only run out of memory.
 MAX_WIDTH = 2**14
 _LARGEST = {"memory_slots": 1024} | dict.fromkeys(("latent_size", "embedding_size", "hidden_size"), MAX_WIDTH)
@@ -51,6 +51,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
         beta, kl_threshold, length_weighted_loss, sample_posterior, teacher_forcing, latent_noise, contrastive_share:
             the objective in training mode. `BetaScheduleCallback` sets them at every step, so a saved model records
             how its training ended.
+        directions: the names of the edits that are saved with the weights, for `LatentSpace.edit`.
         prior_components: the size of the fitted prior saved with the weights, or 0. `fit_prior` sets it.
         tokenizers: for `"encoder"` and `"decoder"`, the size and a hash of the vocabulary, by which the model refuses
             another processor.
@@ -84,6 +85,7 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     teacher_forcing: float = 1.0
     latent_noise: float = 0.0
     contrastive_share: float = 1.0
+    directions: list[str] | None = None
     prior_components: int = 0
     tokenizers: dict[str, dict[str, Any]] | None = None
     saved_class: str | None = None
@@ -120,6 +122,10 @@ class TextVAEConfig(ConfigSavingMixin, PreTrainedConfig):
     def reads_latent(self) -> bool:
         """False for a plain language model."""
         return True
+
+    @property
+    def _embedding_size(self) -> int:
+        return self.learned_size
 
     @property
     def _has_wording(self) -> bool:

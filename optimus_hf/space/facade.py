@@ -1,7 +1,7 @@
 """`LatentSpace`: strings in, strings out."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Any
 
@@ -24,10 +24,12 @@ from ..models.vocabularies import check_processor_matches
 from ..saving.folders import save_model
 from ..saving.hub import push_model
 from .gradients import differentiable_scores
-from .paths import KeptJudge, gradual_path
+from .judge import KeptJudge
+from .paragraphs import Paragraphs
+from .paths import gradual_path
 from .refinement import budget_of, encode
 from .runner import Runner
-from .variation import neighbours
+from .variation import variations
 
 Sentences = str | Iterable[str]
 
@@ -109,15 +111,25 @@ class LatentSpace:
         """The names of a CVAE's forms. Other models have none."""
         return list(self.model.config.conditions)
 
+    @property
+    def directions(self) -> list[str]:
+        """The names of the edits that are saved with the model, which `edit` takes in place of a vector."""
+        return list(self.model.config.directions or ())
+
     def encode(self, sentences: Sentences, *, refine: bool | int = False, condition: Any = None) -> Tensor:
         """The posterior means, `[n, latent]`, refined if asked. One string gives `[latent]`."""
         latents = encode(self._run, self._run.inputs(sentences, condition), budget_of(refine))
         return latents[0] if isinstance(sentences, str) else latents
 
     def embed(self, sentences: Sentences, *, condition: Any = None) -> Tensor:
-        """Unit vectors for search, clustering and classifiers: the learned part of `encode`, without any wording."""
-        learned = self.posterior(sentences, condition=condition).mean[:, : self.model.config.learned_size]
-        return torch.nn.functional.normalize(learned[0] if isinstance(sentences, str) else learned, dim=-1)
+        """Unit vectors for search, clustering and classifiers, which cannot be decoded.
+
+        They come from the model's embedder. In a model with none, they are the learned part of `encode`.
+        """
+        inputs = self._run.inputs(sentences, condition)
+        vectors = self._run.embed(inputs)
+        self._run.warn_of_unknown_words(inputs)
+        return vectors[0] if isinstance(sentences, str) else vectors
 
     def posterior(self, sentences: Sentences, *, condition: Any = None) -> Posterior:
         """q(z|x) of each sentence: `.mean`, `.sample()`, `.kl()` and a Gaussian's `.logvar`, each `[n, latent]`."""
@@ -137,9 +149,8 @@ class LatentSpace:
         return self._run.decode(latents, seed=seed, condition=condition, **generate_kwargs)
 
     def reconstruct(self, sentences: Sentences, *, refine: bool | int = False, **generate_kwargs: Any) -> list[str]:
-        """Each sentence decoded from its own latent, as `encode` gives it."""
-        inputs, latents = self._encoded(sentences, refine, generate_kwargs)
-        return _cased(self._run.decode_near(inputs, latents, **generate_kwargs), inputs)
+        """Each sentence decoded from its own latent, as `encode` gives it. A string may hold several."""
+        return self.edit(sentences, torch.zeros(self.latent_size), refine=refine, **generate_kwargs)
 
     def score(self, sentences: Sentences, latents: Any, *, condition: Any = None, gradients: bool = False) -> Tensor:
         """log p(sentence | z) in nats, `[n]`. A single latent or a single sentence is paired with all the others.
@@ -214,26 +225,39 @@ class LatentSpace:
 
     def vary(
         self,
-        sentence: str,
+        sentence: Sentences,
         n: int = 5,
         seed: int | None = None,
         strength: float | None = None,
         *,
         refine: bool | int = True,
         **generate_kwargs: Any,
-    ) -> list[str]:
-        """`n` neighbours of `sentence`.
+    ) -> Any:
+        """Up to `n` ways to say `sentence` in other words. A list of strings gives a list for each.
 
-        Each lies `strength` of the way to a latent that `sample` would draw: 0 reconstructs the sentence, and 1
-        forgets it. By default the strength starts low and rises, to 0.7 at most, for as long as a neighbour repeats
-        the sentence or another neighbour. The posterior's own noise is not used, since a good decoder undoes it.
+        A variation changes two words or more, keeps the names, numbers and negations, and has an embedding near its
+        source's. If fewer pass, there are fewer, with a notice. In a string of several sentences each is varied.
+
+        With a phrasebook, `strength` is about the share of the words to change. Other models decode latents that lie
+        `strength` of the way to one that `sample` would draw, and check the results only if it is left out. Strength 0
+        reconstructs the sentence.
         """
         check_integer("n", n, 1, MAX_SAMPLES)
         if strength is not None:
             check_number("strength", strength, 0, 1)
-        seed = settled(seed)
-        source, latent = self._encoded([sentence], refine, generate_kwargs)
-        return neighbours(self._run, source, latent, n, seed, strength, generate_kwargs)
+        seed, (paragraphs, inputs) = settled(seed), self._split(sentence, generate_kwargs.pop("condition", None))
+        self._run.check_decoding(generate_kwargs)
+        found = paragraphs.varied(
+            variations(self._run, self._judge, inputs, n, seed, strength, budget_of(refine), generate_kwargs)
+        )
+        if short := [len(texts) for texts in found if len(texts) < n]:
+            which = (
+                f"Only {short[0]:,} of the {n:,}"
+                if len(found) == 1
+                else f"For {len(short):,} of {len(found):,} texts, fewer than {n:,}"
+            )
+            self._run.warn(f"{which} variations were found that keep the meaning.")
+        return found[0] if isinstance(sentence, str) else found
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences, *, condition: Any = None) -> Tensor:
         """An attribute vector, `[latent]`: the mean latent of `to_sentences` minus that of `from_sentences`.
@@ -255,14 +279,21 @@ class LatentSpace:
         refine: bool | int = True,
         **generate_kwargs: Any,
     ) -> list[str]:
-        """Each sentence moved by `strength` times `direction`. Strength 0 is `reconstruct` with the same `refine`."""
+        """Each sentence moved by `strength` times `direction`, which is a vector or one of the names in `directions`.
+
+        A string may hold several sentences. Strength 0 is `reconstruct` with the same `refine`.
+        """
         check_number("strength", strength)
-        texts, direction = as_sentences(sentences), as_latents(direction, self.latent_size, "direction")
-        if len(direction) not in (1, len(texts)):
-            raise ValueError(f"Got {len(direction)} directions for {len(texts)} sentences. Pass one each, or just one.")
-        inputs, latents = self._encoded(texts, refine, generate_kwargs)
-        moved = latents + strength * self._run.blank(direction.cpu())
-        return _cased(self._run.decode_near(inputs, moved, **generate_kwargs), inputs)
+        direction = self._saved_direction(direction) if isinstance(direction, str) else direction
+        moves = strength * self._run.blank(as_latents(direction, self.latent_size, "direction").cpu())
+        paragraphs, inputs = self._split(sentences, generate_kwargs.pop("condition", None))
+        if len(moves) not in (1, len(paragraphs)):
+            raise ValueError(
+                f"Got {len(moves)} directions for {len(paragraphs)} sentences. Pass one each, or just one."
+            )
+        self._run.check_decoding(generate_kwargs)
+        moved = encode(self._run, inputs, budget_of(refine)) + moves.expand(len(paragraphs), -1)[paragraphs.owners]
+        return paragraphs.joined(_cased(self._run.decode_near(inputs, moved, **generate_kwargs), inputs))
 
     def conjugate(self, words: Sentences, source: Any, target: Any, **generate_kwargs: Any) -> list[str]:
         """Each word, read as the form `source`, written as the form `target`, with its capitals. It needs a CVAE."""
@@ -294,6 +325,22 @@ class LatentSpace:
         inputs, budget = self._run.inputs(sentences, options.pop("condition", None)), budget_of(refine)
         self._run.check_decoding(options)
         return inputs, encode(self._run, inputs, budget)
+
+    def _split(self, texts: Sentences, condition: Any) -> tuple[Paragraphs, Inputs]:
+        """A CVAE's words are left whole."""
+        given = [texts] if isinstance(texts, str) else list(texts) if isinstance(texts, Iterator) else texts
+        inputs = self._run.inputs(given, condition)
+        paragraphs = Paragraphs(inputs.texts, split=False) if inputs.conditions else Paragraphs(list(given))
+        return paragraphs, inputs if inputs.conditions else self._run.inputs(paragraphs.sentences)
+
+    def _saved_direction(self, name: str) -> Tensor:
+        if self.model.directions is None:
+            raise ValueError(
+                f"This model has no saved directions, such as {name[:30]!r}. Learn one from pairs of sentences with "
+                "`direction` (--examples), or use the included model."
+            )
+        check_choice("direction", name, self.directions)
+        return self._run.blank(self.model.directions[self.directions.index(name)].float())
 
     def _quietly(self) -> "LatentSpace":
         space = copy(self)

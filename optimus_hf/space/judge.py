@@ -1,6 +1,8 @@
-"""Telling a path's sensible candidates from its jumbles, with the decoder as it was pretrained."""
+"""Telling sensible sentences from jumbles, with the decoder as it was pretrained."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from threading import Lock
 from typing import Any
 
 import torch
@@ -17,6 +19,8 @@ from .batching import batches
 _MAX_WEIGHTS = 400_000_000  # a second copy of a larger decoder might not fit in memory
 _BATCH = 16
 _CONTEXTS, _LENGTH = 8, 16  # rows of arbitrary tokens, after which the mean prediction says how common a token is
+_AFTER = 3  # tokens past a change, by which it is judged
+_FORGIVEN = 0.5
 _SURPRISAL, _MISFIT = 0.4, 0.3  # the weights of a sentence's two faults
 
 
@@ -66,6 +70,68 @@ class Judge:
             misfit = (nats - self.rarity[targets.clamp_min(0)]).relu().sum(1)
             faults[numbers] = (_SURPRISAL * nats.sum(1) / (targets >= 0).sum(1) + _MISFIT * misfit).cpu()
         return faults
+
+    @torch.no_grad()
+    def worsening(self, tokenizer: Any, text: str, others: list[str]) -> list[float]:
+        """The nats by which each of `others`, which differs from `text` in one place, is less likely around there.
+
+        Half of what a rarer word costs anywhere is forgiven. All share one pass over what comes before their change.
+        """
+        if not others:
+            return []
+        decoder, limit = self.decoder, max_positions(self.decoder.config)
+        pieces = tokenize(tokenizer, [f" {each}" for each in (text, *others)], add_special_tokens=False)["input_ids"]
+        source, *rows = ([self.start, *(min(token, len(self.rarity) - 1) for token in ids)][:limit] for ids in pieces)
+        ids, places, seen = (
+            list(source),
+            list(range(len(source))),
+            [[*range(place + 1)] for place in range(len(source))],
+        )
+        readers, targets, spans = list(range(len(source) - 1)), source[1:], []
+        for row in rows:
+            start = _shared(source, row)
+            left = max(0, _shared(source[start:][::-1], row[start:][::-1]) - _AFTER)
+            new, first = row[start : len(row) - left], len(ids)
+            spans.append((slice(start - 1, len(source) - left - 1), slice(len(targets), len(targets) + len(new))))
+            ids, places, targets = ids + new[:-1], places + list(range(start, start + len(new) - 1)), targets + new
+            seen += [[*range(start), *range(first, last + 1)] for last in range(first, len(ids))]
+            readers += [start - 1, *range(first, len(ids))][: len(new)]
+        mask = torch.full((len(ids), len(ids)), torch.finfo(decoder.dtype).min, dtype=decoder.dtype)
+        for place, columns in enumerate(seen):
+            mask[place, columns] = 0
+        inputs = {
+            "input_ids": torch.tensor([ids]),
+            "position_ids": torch.tensor([places]),
+            "attention_mask": mask[None, None],
+        }
+        wanted = torch.tensor(targets, device=decoder.device)
+        with fast_linears(decoder):
+            hidden = decoder.base_model(
+                **{name: each.to(decoder.device) for name, each in inputs.items()}, use_cache=False
+            )
+            nats = token_losses(
+                vocabulary_head(decoder), hidden.last_hidden_state[0, readers], wanted, len(self.rarity)
+            )
+        costs = (nats - _FORGIVEN * self.rarity[wanted]).cpu()
+        return [float(costs[ours].sum() - costs[theirs].sum()) for theirs, ours in spans]
+
+
+def _shared(one: list[int], other: list[int]) -> int:
+    """The length of their common start."""
+    return sum(takewhile(bool, map(int.__eq__, one, other)))
+
+
+class KeptJudge:
+    """It is loaded when it is first needed, and kept."""
+
+    _loading = Lock()
+    _judge: Judge | None = None
+
+    def of(self, model: Any) -> Judge | None:
+        with self._loading:
+            if self._judge is None or not self._judge.suits(model):
+                self._judge = Judge.of(model)
+            return self._judge
 
 
 def token_nats(decoder: Any, rows: list[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:

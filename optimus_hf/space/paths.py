@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
-from threading import Lock
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from transformers import LogitsProcessor
 from ..latent.seeding import child_seed, settled
 from ..models.inputs import Inputs
 from ..models.sentences import tidy
-from .judge import Judge
+from .judge import Judge, KeptJudge
 from .path_search import PathSearch, by_letters
 from .refinement import encode
 from .runner import LENGTH_OPTIONS, Runner
@@ -26,19 +25,6 @@ _EXTRA_TOKENS = 2  # room beyond the longer end
 _FAINT = 0.3  # the share of its latent under which a sentence is judged, where there is no pretrained decoder
 _STUTTER = 2.5
 _LENGTHS = {*LENGTH_OPTIONS, "min_new_tokens", "min_length"}
-
-
-class KeptJudge:
-    """It is loaded for the first gradual path, and kept."""
-
-    _loading = Lock()
-    _judge: Judge | None = None
-
-    def of(self, model: Any) -> Judge | None:
-        with self._loading:
-            if self._judge is None or not self._judge.suits(model):
-                self._judge = Judge.of(model)
-            return self._judge
 
 
 def gradual_path(

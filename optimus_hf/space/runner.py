@@ -7,6 +7,7 @@ from inspect import signature
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from tqdm.auto import tqdm
 from transformers import GenerationMixin
@@ -65,6 +66,16 @@ class Runner:
         if not self.model.config.reads_latent:
             self.warn("This is a language model with no latent: every sentence encodes to zeros.")
         return joined(parts)[torch.tensor(order).argsort()].map(Tensor.float)
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """Unit vectors."""
+        vectors = torch.empty(len(inputs), self.model.config._embedding_size)
+        with inference(self.model):
+            for rows, batch in self.tokenized(inputs, "Embedding"):
+                vectors[rows] = self.model._embed(**batch).float().cpu()
+        if not vectors.isfinite().all():
+            raise NotFiniteError("embeddings")
+        return F.normalize(vectors)
 
     def score(self, inputs: Inputs, latents: Tensor) -> Tensor:
         """log p(x|z), with NaN where the model overflows."""
@@ -133,8 +144,15 @@ class Runner:
     def draw(self, seed: int, n: int, prior: str | None = None) -> Tensor:
         model = self.model
         source: Any = model.prior if choose_prior(model, prior) == "fitted" else model.standard_prior
+
+        def sample(count: int, generator: torch.Generator) -> Tensor:
+            draws = source.sample(count, generator)
+            for regularizer in model.regularizers:
+                draws = regularizer.soften(draws, generator)
+            return draws
+
         with inference(source):
-            return self.blank(draw_rows(seed, n, source.sample))
+            return self.blank(draw_rows(seed, n, sample))
 
     def warn_of_unknown_words(self, inputs: Inputs) -> None:
         if not self.quiet:

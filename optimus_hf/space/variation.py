@@ -1,40 +1,62 @@
-"""`LatentSpace.vary`: neighbours of a sentence that differ from it and from each other."""
+"""`LatentSpace.vary`: candidates that say a sentence in other words, and the choice among them."""
 
-from collections import defaultdict
 from typing import Any
 
-from torch import Tensor
+import torch
 
 from ..latent.seeding import child_seed, row_seeds
 from ..models.inputs import Inputs
+from ..models.sentences import tidy
+from .fidelity import FEWEST_CHANGES, changed_words, keeps_facts
+from .judge import Judge, KeptJudge
+from .refinement import encode
+from .rewording import can_reword, rewordings
 from .runner import Runner
 
-_STRENGTHS = (0.4, 0.45, 0.5, 0.55, 0.6, 0.65, 0.7)
+_STRENGTHS = (0.3, 0.4, 0.5, 0.6)  # of the neighbours that are tried for each variation
+_ALIKE = 0.8  # the least cosine between the embeddings of a sentence and its variation
 
 
-def neighbours(
-    run: Runner, source: Inputs, latent: Tensor, n: int, seed: int, strength: float | None, options: dict[str, Any]
-) -> list[str]:
-    """Each row tries the strengths in turn, until it differs from the rows before it. A larger `n` only adds rows."""
-    strengths = _STRENGTHS if strength is None else (strength,)
-    own = {*source.texts, *run.quietly().decode_near(source, latent)} if strength is None else set()
-    tried: list[list[list[str]]] = [[] for _ in range(n)]  # by row and strength, its `num_return_sequences` strings
-    while True:
-        seen, found, waiting = set(own), [], defaultdict(list)
-        for row, attempts in enumerate(tried):
-            texts = next((texts for texts in attempts if texts[0] not in seen), None)
-            if texts is None and len(attempts) < len(strengths):
-                waiting[len(attempts)].append(row)
-            else:
-                found += texts or attempts[-1]
-                seen.update(texts or ())
-        if not waiting:
-            return found
-        for attempt, rows in waiting.items():
-            ours, count = child_seed(seed, attempt), rows[-1] + 1
-            moves = strengths[attempt] * run.blank(run.draw(ours, count)[rows] - latent)
-            seeds = row_seeds(ours, count)
-            drawn = run.decode_near(source, latent + moves, _seeds=[seeds[row] for row in rows], **options)
-            each = len(drawn) // len(rows)
-            for place, row in enumerate(rows):
-                tried[row].append(drawn[place * each : (place + 1) * each])
+def variations(
+    run: Runner,
+    judge: KeptJudge,
+    inputs: Inputs,
+    n: int,
+    seed: int,
+    strength: float | None,
+    budget: int,
+    options: dict[str, Any],
+) -> list[list[str]]:
+    """Up to `n` for each sentence. They depend on no other sentence."""
+    if strength != 0 and can_reword(run.model):
+        reader = judge.of(run.model) or Judge(run.model.decoder)
+        return _chosen(run, inputs, rewordings(run, reader, inputs.texts, seed, strength), n)
+    latents, sources = encode(run, inputs, budget), [inputs.take([row]) for row in range(len(inputs))]
+    strengths = torch.tensor([*_STRENGTHS] * n if strength is None else [strength] * n)
+    drawn = run.draw(child_seed(seed, 0), len(strengths))
+    options = options | {"_seeds": row_seeds(seed, len(strengths))}
+    writer = run if strength is not None else run.quietly()
+    near = [
+        writer.decode_near(source, latent + strengths[:, None] * run.blank(drawn - latent), **options)
+        for source, latent in zip(sources, latents, strict=True)
+    ]
+    return near if strength is not None else _chosen(run, inputs, near, n)
+
+
+def _chosen(run: Runner, inputs: Inputs, candidates: list[list[str]], n: int) -> list[list[str]]:
+    """Each sentence's first `n` that pass. Only as many are embedded as could still be needed."""
+    waiting = [_plausible(run, source, texts) for source, texts in zip(inputs.texts, candidates, strict=True)]
+    if inputs.conditions:  # a CVAE's words have no meaning for it
+        return [texts[:n] for texts in waiting]
+    sources, found = run.embed(inputs), [list[str]() for _ in waiting]
+    while tried := [(row, texts.pop(0)) for row, texts in enumerate(waiting) for _ in texts[: n - len(found[row])]]:
+        for (row, text), vector in zip(tried, run.quietly().embed(Inputs([text for _, text in tried])), strict=True):
+            found[row] += [text] * bool(vector @ sources[row] >= _ALIKE)
+    return found
+
+
+def _plausible(run: Runner, source: str, candidates: list[str]) -> list[str]:
+    candidates = list(dict.fromkeys(candidates))
+    readable = dict.fromkeys(tidy(candidates[place]) for place in run.processor._readable(candidates))
+    fewest = min(FEWEST_CHANGES, len(source.split()))
+    return [text for text in readable if changed_words(source, text) >= fewest and keeps_facts(source, text)]

@@ -34,6 +34,8 @@ MAX_STRENGTH = 100
 
 _REGULARIZATION = 30.0
 _STEPS = (1.0, 1.5, 2.0, 2.5, 3.0, 4.0)  # in differences between two labels' mean latents
+_SAVED_STEPS = (1.0, 3.5, 5.0, 6.5)  # of a saved direction that is like that difference, which is tried first
+_ALIKE = 0.5  # their least cosine
 _BONUS = 3.0  # in nats, for a token that continues the source
 _SURE = 0.1  # the share of the margin at a label's mean latent that counts as having that label
 _SEARCH_OPTIONS = ("num_beams", "length_penalty", "repetition_penalty", "no_repeat_ngram_size")  # none is random
@@ -161,7 +163,7 @@ class LabelConditional:
         refine: bool | int = True,
         **generate_kwargs: Any,
     ) -> list[str]:
-        """Each sentence rewritten towards the label `to`.
+        """Each sentence rewritten towards the label `to`. A string may hold several.
 
         Its latent moves along the line from the mean of its likeliest other label to the mean of `to`. Strength 1 is
         the first of a few growing steps whose sentence, encoded again, is classed as `to`. Other strengths multiply
@@ -170,18 +172,21 @@ class LabelConditional:
         `LatentSpace`.
         """
         check_number("strength", strength, 0, MAX_STRENGTH)
-        target, texts = self._learned.number(to), as_sentences(sentences)
-        if not strength or not texts:
-            return self.space.reconstruct(texts, seed=seed, refine=refine, **generate_kwargs)
+        target = self._learned.number(to)
+        if not strength:
+            return self.space.reconstruct(sentences, seed=seed, refine=refine, **generate_kwargs)
         self.space._run.check_decoding(generate_kwargs | {"seed": seed})
+        paragraphs, inputs = self.space._split(sentences, None)
+        if not (texts := inputs.texts):
+            return []
         latents = self.space.encode(texts, refine=refine)
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
-        directions = self.space._run.blank(directions)
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
         searching["do_sample"] = False
-        moves = self._search(texts, latents, directions, target, **searching)[:, None] * directions
+        moves = self._search(texts, latents, directions, target, **searching)
         options = generate_kwargs | {"seed": seed}
-        return rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, options)
+        written = rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, options)
+        return paragraphs.joined(written)
 
     def _draw(self, target: int, candidates: int, n: int, generator: torch.Generator) -> Tensor:
         latents = self._generator.sample(target, n, generator)
@@ -192,18 +197,26 @@ class LabelConditional:
         return latents
 
     def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any) -> Tensor:
-        """Each sentence's first step that reaches the label or, if none does, the one that comes nearest."""
+        """Each sentence's first move that reaches the label or, if none does, the one that comes nearest."""
         space, enough = self.space._quietly(), self._enough(target)
-        steps, best = torch.full((len(texts),), _STEPS[0]), torch.full((len(texts),), -torch.inf)
-        for step in tqdm(_STEPS, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
-            rows = (best < enough).nonzero()[:, 0].tolist()
-            written = rewrite(
-                space, [texts[row] for row in rows], latents[rows] + step * directions[rows], _BONUS, options
-            )
+        saved = self._saved_like(directions)
+        tries = [step * saved for step in _SAVED_STEPS] + [step * directions for step in _STEPS]
+        moves, best = space._run.blank(directions), torch.full((len(texts),), -torch.inf)
+        for tried in tqdm(tries, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
+            rows, tried = ((best < enough) & tried.any(1)).nonzero()[:, 0].tolist(), space._run.blank(tried)
+            written = rewrite(space, [texts[row] for row in rows], latents[rows] + tried[rows], _BONUS, options)
             for row, margin in zip(rows, self._margins_of(written, target), strict=True):
                 if margin > best[row]:
-                    steps[row], best[row] = step, margin
-        return steps
+                    moves[row], best[row] = tried[row], margin
+        return moves
+
+    def _saved_like(self, directions: Tensor) -> Tensor:
+        """For each of `directions`, the model's saved one that is most like it, or zeros if none is."""
+        if self.space.model.directions is None:
+            return torch.zeros_like(directions)
+        saved = self.space.model.directions.float().cpu()
+        cosines, nearest = torch.cosine_similarity(directions[:, None], saved, dim=2).max(1)
+        return saved[nearest] * (cosines >= _ALIKE)[:, None]
 
     def _rivals(self, latents: Tensor, target: int) -> Tensor:
         """The logit of each other label less the target's, `[n, labels]`."""

@@ -65,3 +65,18 @@ def test_saved_vectors_with_a_wording_keep_their_meaning(saved):
     assert space.decode(expected["means"]) == texts
     scores = space.score(texts, expected["moved"]["latents"])
     torch.testing.assert_close(scores, torch.tensor(expected["moved"]["scores"]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("saved", range(6, FORMAT_VERSION + 1), indirect=True)
+def test_saved_directions_rewriters_and_embedders_give_their_recorded_outputs(saved):
+    folder, expected = saved
+    processor, texts, recorded = (
+        OptimusProcessor.from_pretrained(folder / "model"),
+        expected["sentences"][:3],
+        expected["additions"],
+    )
+    for name in ("model", "with-prior"):
+        space = LatentSpace(OptimusForVAE.from_pretrained(folder / name), processor)
+        torch.testing.assert_close(space.embed(texts), torch.tensor(recorded["embeddings"]), atol=1e-4, rtol=0)
+        assert space.edit(texts, "past") == recorded["edits"] != texts
+        assert space.model.rewriter.phrases() == recorded["phrases"]

@@ -69,3 +69,22 @@ def test_real_paragraphs(shared):
     lengths = [len(sentence.split()) for sentence in check_nothing_is_lost(texts).sentences]
     assert 20 < sum(lengths) / len(lengths) < 30
     assert sum(length < 3 for length in lengths) < 0.01 * len(lengths)
+
+
+@pytest.mark.parametrize(
+    ("text", "count"),
+    [
+        ("A dog\nruns home.", 1),
+        ("A dog \r\n  runs home.", 1),
+        ("Title\nA dog runs.", 2),
+        ("one\n\ntwo", 2),
+        ("go.\nstay.", 2),
+    ],
+)
+def test_a_line_break_ends_a_sentence_unless_it_runs_on(text, count):
+    assert len(Paragraphs([text]).sentences) == count
+
+
+def test_a_paragraph_has_as_many_variations_as_any_of_its_sentences():
+    paragraphs = Paragraphs(["It rains. We stay.\nGood.", "Go."])
+    assert paragraphs.varied([["a", "b"], ["c"], [], []]) == [["a c\nGood.", "b c\nGood."], []]

@@ -24,8 +24,8 @@ CALLS = {
     "config": lambda space, n, seed: space.reconstruct(
         TEXTS[:n], seed=seed, generation_config=GenerationConfig(do_sample=True, **HOT)
     ),
-    "vary": lambda space, n, seed: space.vary(TEXTS[0], n, seed=seed, refine=False),
-    "hot vary": lambda space, n, seed: space.vary(TEXTS[0], n, seed=seed, refine=False, **HOT),
+    "vary": lambda space, n, seed: space.vary(TEXTS[0], n, seed=seed, strength=0.6, refine=False),
+    "hot vary": lambda space, n, seed: space.vary(TEXTS[0], n, seed=seed, strength=0.6, refine=False, **HOT),
     "labels": lambda space, n, seed: labelled(space).sample(n, label=True, seed=seed, **HOT),
     "transfer": lambda space, n, seed: labelled(space).transfer(TEXTS[:n], True, seed=seed, refine=False, **HOT),
 }

@@ -113,7 +113,8 @@ def test_transfer_changes_the_label_and_keeps_the_rest(model):
 def test_transfer_takes_longer_steps_until_the_label_changes(model, monkeypatch):
     monkeypatch.setattr("optimus_hf.tasks.label_conditional._STEPS", (0.1, 1.0, 50.0))
     directions = model._means[2] - model._means[[PLACES.index(text.split()[-1][:-1]) for text in ELSEWHERE]]
-    assert model._search(ELSEWHERE, model.space.encode(ELSEWHERE), directions, 2).median() == 1
+    moves = model._search(ELSEWHERE, model.space.encode(ELSEWHERE), directions, 2)
+    assert (moves.norm(dim=1) / directions.norm(dim=1)).median() == 1
 
 
 def test_the_bonus_goes_once_to_each_token_that_continues_a_rows_own_source():
@@ -269,7 +270,7 @@ def test_the_commands_name_what_is_wrong(cli, shipped, folder, tmp_path):
         (("condition", rare, "--output-dir", new), "too few examples: 'lone'"),
         (("condition", rare, "--output-dir", folder), "--overwrite"),
         (("sample", "--label", "moon", "--model", folder), "no label 'moon'. Choose one of the model's: 'beach'"),
-        (("sample", "--label", "beach"), "everyday-english knows no labels"),
+        (("sample", "--label", "beach"), "general-english knows no labels"),
         (("sample", "--label", "beach", "--prior", "standard", "--model", folder), "--prior"),
         (("transfer", TEXTS[0], "--to", "moon", "--model", folder), "no label 'moon'"),
         (("transfer", TEXTS[0], "--to", "beach"), "optimus-hf condition"),

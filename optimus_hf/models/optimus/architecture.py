@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..architecture import Architecture, Recipe, flag_of, register_architecture
+from .configuration_optimus import NO_ADDITIONS
 from .modeling_optimus import OptimusForVAE
 from .processing_optimus import OptimusProcessor
 
@@ -47,7 +48,7 @@ class Optimus(Architecture):
         "learned_size": (int, "the length of the learned part, beside a wording"),
         "dropout": (float, "one rate in place of the model's dropout rates"),
     }
-    derived, built_in_steps = ("backbones",), 150
+    derived, built_in_steps = ("backbones", *NO_ADDITIONS), 150
 
     def choose(self, recipe: Recipe, given: dict[str, Any]) -> None:
         wording = next(filter(given.get, _WORDING), None)

@@ -15,6 +15,9 @@ logger = logging.getLogger(__name__)
 INJECTIONS = ("both", "memory", "embedding")
 POOLINGS = ("pooler", "mean", "summary")
 MAX_WORDING_TOKENS = 2048
+# What a recipe adds to a trained model, with the values of a model that has none of it.
+NO_ADDITIONS: dict[str, Any] = {"directions": None, "rewrites": None}
+NO_ADDITIONS |= dict.fromkeys(("rewrite_cues", "opinion_tokens", "phrasebook_bytes", "embedder_vocabulary"), 0)
 
 
 class OptimusConfig(TextVAEConfig):
@@ -33,6 +36,12 @@ class OptimusConfig(TextVAEConfig):
         position_offset: the position of the start token, 0 or 1. The default is 1 with the paper's memory, else 0.
         wording_tokens: how many of a sentence's tokens z stores, beside its learned part. 0 is plain Optimus.
             `latent_size` is then twice `learned_size`, plus 6 for each token, plus 6.
+        rewrites, rewrite_cues: the kinds of edit that the model's rewriter knows, if it has one, and the number of
+            directions by which it recognises them.
+        opinion_tokens: the size of the vocabulary in which the rewriter turns opinions.
+        phrasebook_bytes: the size of the rewriter's table of phrases that mean the same, for `LatentSpace.vary`.
+        embedder_vocabulary: if not 0, the model keeps its encoder as it was pretrained, with this many tokens, for
+            `LatentSpace.embed`.
         initializer_range: the standard deviation of the posterior head's first weights.
         injection_initializer_range: the same for the maps from z into the decoder.
         backbones: for `"encoder"` and `"decoder"`, the `name` and `revision` that it was built from. A delta adds the
@@ -50,6 +59,11 @@ class OptimusConfig(TextVAEConfig):
     shared_key_value: bool | None = None
     position_offset: int | None = None
     wording_tokens: int = 0
+    rewrites: list[str] | None = None
+    rewrite_cues: int = 0
+    opinion_tokens: int = 0
+    phrasebook_bytes: int = 0
+    embedder_vocabulary: int = 0
     initializer_range: float = 0.02
     injection_initializer_range: float = 0.02
     backbones: dict[str, dict[str, Any]] | None = None
@@ -83,6 +97,10 @@ class OptimusConfig(TextVAEConfig):
     def learned_size(self) -> int:
         return (self.latent_size - code_size(self.wording_tokens)) // 2 if self.wording_tokens else self.latent_size
 
+    @property
+    def _embedding_size(self) -> int:
+        return self.encoder.hidden_size if self.embedder_vocabulary else self.learned_size
+
     def _settle(self) -> None:
         check_integer("wording_tokens", self.wording_tokens, 0, MAX_WORDING_TOKENS)
         if self.wording_tokens and (self.learned_size < 1 or self.latent_size % 2):
@@ -92,6 +110,8 @@ class OptimusConfig(TextVAEConfig):
             )
         if self.wording_tokens and self.decoder.vocab_size > MAX_VOCABULARY:
             raise ValueError(f"A wording suits a vocabulary of up to {MAX_VOCABULARY:,}. Set wording_tokens to 0.")
+        if self.rewrites and not self.wording_tokens:
+            raise ValueError("A rewriter edits the wording, so it needs wording_tokens.")
         super()._settle()
 
     def backbone_source(self, role: str) -> dict[str, Any]:

@@ -1,13 +1,16 @@
 """What one call of the stock `generate` need not compute at every token."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import Cache, GenerationConfig
 
+from ...checks import check_integer
 from ...cpu.switch import is_tuned
+from ...latent.wording import UNMOVED, read_wording
 from .injection import Injection
 
 # Under these settings nobody sees the cache or the logits, and a row ends at the end token and nowhere else.
@@ -65,10 +68,37 @@ def cache_in(decoder_options: Mapping[str, Any]) -> Cache | None:
 
 def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: torch.device) -> Decoding | None:
     """A `Decoding` for a call with these keyword arguments, or None if they are not known to allow one."""
-    given = {name for name, value in settings.items() if not (name == "return_dict_in_generate" and not value)}
-    others = (given | saved.to_diff_dict().keys() - _ALWAYS_SAVED) - _PLAIN
+    others = _named(settings, saved) - _PLAIN
     if others - {"num_beams", "length_penalty"}:
         return None
     # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
     drops = not others and device.type == "cpu" and is_tuned() and isinstance(saved.eos_token_id, int)
     return Decoding(saved.eos_token_id if drops else None)
+
+
+def is_plain_greedy(settings: Mapping[str, Any], saved: GenerationConfig) -> bool:
+    stays_greedy = not settings.get("do_sample") and not saved.do_sample and isinstance(saved.eos_token_id, int)
+    return stays_greedy and _named(settings, saved) <= {"latents", "max_new_tokens", "do_sample"}
+
+
+def read_or_write(model: Any, write: Callable[..., Tensor], settings: dict[str, Any]) -> Tensor:
+    """What `write` would give. The editor is made to copy an unmoved wording, so such a row is only read."""
+    config, ids, latents = model.config, model.generation_config, settings["latents"]
+    wording = read_wording(latents, config.learned_size, config.decoder.vocab_size)
+    room = model.max_decoder_tokens if settings.get("max_new_tokens") is None else settings["max_new_tokens"]
+    check_integer("max_new_tokens", room, 1, model.max_decoder_tokens)
+    is_read = ((wording.lengths > 0) & (wording.distance <= UNMOVED)).tolist()
+    if not any(is_read):
+        return write(**settings)
+    others = [row for row, read in enumerate(is_read) if not read]
+    written = iter(write(**settings | {"latents": latents[others]}) if others else ())
+    rows = [
+        wording.tokens.new_tensor([ids.bos_token_id, *[*tokens, ids.eos_token_id][:room]]) if read else next(written)
+        for tokens, read in zip(wording.sentences(), is_read, strict=True)
+    ]
+    return pad_sequence(rows, True, ids.eos_token_id if ids.pad_token_id is None else ids.pad_token_id)
+
+
+def _named(settings: Mapping[str, Any], saved: GenerationConfig) -> set[str]:
+    given = {name for name, value in settings.items() if not (name == "return_dict_in_generate" and not value)}
+    return given | saved.to_diff_dict().keys() - _ALWAYS_SAVED

@@ -46,7 +46,7 @@ def save_delta(model: Any, folder: Path, weights: dict[str, Tensor], quantize: b
             source.update(backbones.describe_source(source["name"], **model._cache_options))
         source["fingerprint"] = differences.fingerprint(pretrained)
         base |= pretrained
-    delta = differences.subtract(_untied(model, weights), base)
+    delta = differences.subtract(_untied(model, weights), _with_embedder(base, config))
     config.delta, config.architectures = True, [type(model).__name__]
     save_file(differences.quantise(delta) if quantize else delta, folder / DELTA_NAME, {"format": "pt"})
     config.save_pretrained(folder)
@@ -67,9 +67,15 @@ def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> d
             )
         base |= pretrained
     try:
-        return differences.add(base, differences.dequantise(delta))
+        return differences.add(_with_embedder(base, config), differences.dequantise(delta))
     except (KeyError, RuntimeError) as error:
         raise OSError(f"{DELTA_NAME} does not fit the backbones: {error}") from error
+
+
+def _with_embedder(base: dict[str, Tensor], config: OptimusConfig) -> dict[str, Tensor]:
+    """The embedder is the pretrained encoder, so a delta holds nothing of it."""
+    names = [name for name in base if name.startswith("encoder.") and config.embedder_vocabulary]
+    return base | {name.replace("encoder", "embedder", 1): base[name].clone() for name in names}
 
 
 def _sources(config: OptimusConfig) -> dict[str, dict[str, Any]]:

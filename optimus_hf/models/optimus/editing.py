@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from ...latent.wording import EMPTY, Wording
+from ...latent.wording import EMPTY, UNMOVED, Wording, read_wording, with_wording
 from ..modes import inference
 from .backbones import vocabulary_head
 from .editor import Choices, Prediction
@@ -29,6 +30,28 @@ class Editing:
         self._neighbours: Neighbours | None = None
         self._warned = False
 
+    def rewritten(self, model: Any, latents: Tensor) -> Tensor:
+        """A row that was moved by edits that the rewriter knows gets the edited wording, and is then unmoved."""
+        if model.rewriter is None:
+            return latents
+        config = model.config
+        wording = read_wording(latents, config.learned_size, config.decoder.vocab_size)
+        moved = ((wording.lengths > 0) & (wording.distance > UNMOVED)).nonzero()[:, 0].tolist()
+        with torch.autocast(latents.device.type, enabled=False):
+            edits = {row: found for row in moved if (found := model.cues.edits_in(wording.move[row]))}
+            sentences = dict(zip(edits, wording.select(list(edits)).sentences(), strict=True))
+            for turn in range(max(map(len, edits.values()), default=0)):
+                rows = [row for row in edits if turn < len(edits[row])]
+                kinds, eagerness = map(list, zip(*(edits[row][turn] for row in rows), strict=True))
+                given = [sentences[row] for row in rows]
+                written = model.rewriter.rewrite(given, kinds, eagerness, self.neighbours_in(model))
+                sentences.update(zip(rows, written, strict=True))
+        if not (rows := [row for row in edits if len(sentences[row]) <= config.wording_tokens]):
+            return latents
+        tokens = pad_sequence([torch.tensor(sentences[row]) for row in rows], True, EMPTY).to(latents.device)
+        whole = with_wording(latents[rows, : config.learned_size], tokens, config.wording_tokens)
+        return latents.index_put((tokens.new_tensor(rows),), whole)
+
     def predict(self, model: Any, wording: Wording, written: Tensor, inputs: dict[str, Any]) -> Any:
         """The decoder's output for `inputs`, with the editor's logits."""
         kept = inputs.pop("logits_to_keep")
@@ -46,7 +69,7 @@ class Editing:
             return logits
         prediction = Prediction(hidden[:, -kept:][rows, columns], logits[rows, columns])
         places = rows, columns + written.shape[1] - kept, torch.arange(len(rows), device=rows.device)
-        choices = model.editor(wording, written, places, prediction, self._neighbours_in(model))
+        choices = model.editor(wording, written, places, prediction, self.neighbours_in(model))
         return logits.float().index_put((rows, columns), choices.log_probabilities(prediction.logits))
 
     def losses(
@@ -57,7 +80,7 @@ class Editing:
         if not len(worded):
             return losses
         places = scored[0][worded], scored[1][worded], worded
-        choices = model.editor(wording, ids[:, :-1], places, prediction, self._neighbours_in(model))
+        choices = model.editor(wording, ids[:, :-1], places, prediction, self.neighbours_in(model))
         return losses.index_put((worded,), _losses(choices, ids, places, losses))
 
     def training_losses(
@@ -67,7 +90,7 @@ class Editing:
         sentences: list[list[int]] = [[] for _ in ids]
         for row, token in zip(scored[0].tolist(), ids[:, 1:][scored].tolist(), strict=True):
             sentences[row].append(token)
-        neighbours = self._neighbours_in(model)
+        neighbours = self.neighbours_in(model)
         with inference(model.encoder, model.posterior_head):  # a move is between two encodings as a user gets them
             rows, wording = self.drafts([tokens[:-1] for tokens in sentences], neighbours, model._learned_posterior)
         drafts, predicted = (rows[:, None] == scored[0]).nonzero(as_tuple=True)
@@ -87,7 +110,7 @@ class Editing:
             )
         return self.drafts is not None
 
-    def _neighbours_in(self, model: Any) -> Neighbours:
+    def neighbours_in(self, model: Any) -> Neighbours:
         weight, known = model.get_input_embeddings().weight, self._neighbours
         if known is None or not known.describes(weight):
             known = Neighbours(weight)

@@ -16,6 +16,7 @@ from ...cpu.linear import fast_linears
 from ...cpu.recompute import recomputing
 from ...cpu.token_loss import logit_losses, token_losses
 from ...latent.posterior import Posterior, WithWording
+from ...latent.vectors import as_latents
 from ...latent.wording import EMPTY, ROOM_TO_GROW, Wording, read_wording, with_blank, with_wording
 from ...saving.sources import HUB_OPTIONS, hub_options_in
 from ..base import TextVAE
@@ -25,14 +26,16 @@ from ..sampled_softmax import SampledSoftmax
 from ..vocabularies import check_ids, describe, record_tokenizers
 from . import backbones
 from .attention import LATENT_ATTENTION
-from .configuration_optimus import OptimusConfig, with_latent_size
-from .decoding import Decoding, cache_in, plan_decoding
+from .configuration_optimus import NO_ADDITIONS, OptimusConfig, with_latent_size
+from .cues import Cues
+from .decoding import Decoding, cache_in, is_plain_greedy, plan_decoding, read_or_write
 from .delta import check_can_save_delta, load_delta, save_delta
 from .editing import Editing
 from .editor import Editor, Prediction
 from .injection import Injection, LatentMemory
 from .pooling import pooled_features
 from .processing_optimus import OptimusProcessor
+from .rewriter import Rewriter
 from .trials import try_backbones
 
 
@@ -67,6 +70,10 @@ class OptimusForVAE(TextVAE):
         self.to_memory = LatentMemory(config) if config.uses_memory else None
         self.to_embedding = nn.Linear(config.learned_size, width, bias=False) if config.uses_embedding else None
         self.editor = Editor(config) if config.wording_tokens else None
+        self.rewriter = Rewriter(config) if config.rewrites else None
+        self.cues = Cues(config) if config.rewrites else None
+        self.embedder = _new_embedder(config) if config.embedder_vocabulary else None
+        self._freeze_additions()
         self._editing = Editing()
         self.generation_config = GenerationConfig(use_cache=True, **backbones.boundary_ids(config.decoder))
         self._cache_options: dict[str, Any] = {}  # where its backbones' files are, for a delta and the path judge
@@ -103,7 +110,7 @@ class OptimusForVAE(TextVAE):
                 give `wording_tokens` and `learned_size`, and no `latent_size`.
         """
         settings = with_latent_size(settings)
-        check_settings(OptimusConfig, settings, derived=("encoder", "decoder", "backbones"))
+        check_settings(OptimusConfig, settings, derived=("encoder", "decoder", "backbones", *NO_ADDITIONS))
         cache: dict[str, Any] = {"cache_dir": cache_dir, "local_files_only": local_files_only}
         encoder_hub, decoder_hub = backbones.hub_options(revision, token=token, **cache)
         config = OptimusConfig(
@@ -147,6 +154,7 @@ class OptimusForVAE(TextVAE):
         loaded = super()._from_folder(source, *args, **kwargs)
         model = loaded[0] if isinstance(loaded, tuple) else loaded
         model._cache_options = {name: kwargs[name] for name in ("cache_dir", "local_files_only") if name in kwargs}
+        model._freeze_additions()  # loading makes every weight trainable
         if source and not model.config.tokenizers:
             with suppress(OSError, ValueError):  # from before the record, it goes with the processor saved beside it
                 record_tokenizers(model.config, OptimusProcessor.from_pretrained(source, **hub_options_in(kwargs)))
@@ -166,6 +174,17 @@ class OptimusForVAE(TextVAE):
         model.generation_config = kwargs.get("generation_config") or GenerationConfig.from_pretrained(source, **hub)
         model.name_or_path = model.config.name_or_path = source
         return model, report
+
+    def _freeze_additions(self) -> None:
+        """No loss reaches these, and distributed training would wait for their gradients."""
+        for part in filter(None, (self.rewriter, self.embedder)):
+            part.requires_grad_(False).eval()
+
+    def train(self, mode: bool = True) -> "OptimusForVAE":
+        """As in torch, except that the rewriter and the embedder never train."""
+        super().train(mode)
+        self._freeze_additions()
+        return self
 
     @torch.no_grad()
     def _init_weights(self, module: nn.Module) -> None:
@@ -222,6 +241,13 @@ class OptimusForVAE(TextVAE):
         with self._encoder_checkpointing():
             features, _ = pooled_features(self.encoder, self.config.pooling, encoder_input_ids, encoder_attention_mask)
         return self.posterior_head(features)
+
+    def _embed(self, **batch: Any) -> Tensor:
+        ids, mask = batch["encoder_input_ids"], batch["encoder_attention_mask"]
+        if self.embedder is None:
+            return self._learned_posterior(ids, mask).mean
+        known = ids < self.config.embedder_vocabulary  # the encoder may have gained tokens since
+        return pooled_features(self.embedder, "mean", ids * known, mask * known)[0]
 
     def _encoder_checkpointing(self) -> AbstractContextManager[Any]:
         """An encoder that transformers' gradient checkpointing passes over, such as XLNet, follows the decoder."""
@@ -327,9 +353,22 @@ class OptimusForVAE(TextVAE):
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
 
         A processor's batch in their place is reconstructed. Without a length, it writes up to `config.decode_length`
-        tokens. On a CPU, finished rows leave the decoder's batch. Pass `return_dict_in_generate=True` if a hook on the
+        tokens. Greedy search takes a sentence from its latent's wording, if that is unmoved, without the decoder.
+        On a CPU, finished rows leave the decoder's batch. Pass `return_dict_in_generate=True` if a hook on the
         decoder needs every row at every token.
         """
+        if self.editor is not None and kwargs.get("latents") is not None:
+            latents = as_latents(kwargs["latents"], self.config.latent_size).to(self.device)
+            kwargs["latents"] = self._editing.rewritten(self, latents)  # once, and not at every token
+            if not args and len(latents) and self._is_stock() and is_plain_greedy(kwargs, self.generation_config):
+                return read_or_write(self, self._write, kwargs)
+        return self._write(*args, **kwargs)
+
+    def _is_stock(self) -> bool:
+        """Whether nothing can steer z, or change the logits, as a sentence is written."""
+        return type(self).forward is OptimusForVAE.forward and not (self._forward_pre_hooks or self._forward_hooks)
+
+    def _write(self, *args: Any, **kwargs: Any) -> Any:
         if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
             layers = getattr(self.config.decoder, "layer_types", None) or ()
             drops_rows = set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
@@ -347,6 +386,7 @@ class OptimusForVAE(TextVAE):
     def _wording(self, latents: Tensor) -> Wording | None:
         if self.editor is None:
             return None
+        latents = self._editing.rewritten(self, latents)
         wording = read_wording(latents, self.config.learned_size, self.config.decoder.vocab_size)
         return wording if wording.tokens.numel() else None
 
@@ -374,6 +414,12 @@ class OptimusForVAE(TextVAE):
 
 def _encoder_options(config: OptimusConfig) -> dict[str, Any]:
     return backbones.pooler_options(config.encoder, config.pooling)
+
+
+def _new_embedder(config: OptimusConfig) -> PreTrainedModel:
+    own = deepcopy(config.encoder)
+    own.vocab_size = config.embedder_vocabulary
+    return backbones.prepare_encoder(AutoModel.from_config(own, **_encoder_options(config)), config.pooling)
 
 
 def _decoder_options(config: OptimusConfig) -> dict[str, Any]:

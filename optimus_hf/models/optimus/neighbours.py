@@ -31,13 +31,16 @@ class Neighbours:
         return (self.weight[tokens].float() - self._centre) / self._norms[tokens, None]
 
     @torch.no_grad()
-    def nearest_to(self, vectors: Tensor, count: int) -> Tensor:
-        """The `count` tokens nearest each of `vectors` `[n, hidden]`."""
+    def likeness(self, vectors: Tensor) -> Tensor:
+        """The product of each of `vectors` `[n, hidden]` with every token's unit vector."""
         with torch.autocast(vectors.device.type, enabled=False):
             vectors = vectors.float()
             linear = onednn_linear if onednn_computes(self.weight) else F.linear
             products = linear(vectors.to(self.weight), self.weight) - (vectors @ self._centre)[:, None]
-        return (products / self._norms).topk(count).indices
+        return products / self._norms
+
+    def nearest_to(self, vectors: Tensor, count: int) -> Tensor:
+        return self.likeness(vectors).topk(count).indices
 
     def of(self, tokens: Tensor) -> Tensor:
         """`[*tokens.shape, NEIGHBOURS]`, nearest first. A token is not its own neighbour."""

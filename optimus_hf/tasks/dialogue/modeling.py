@@ -10,7 +10,7 @@ from transformers.utils import can_return_tuple
 
 from ...checks import check_flag, check_format, check_integer, check_number
 from ...latent.posterior import Posterior
-from ...models.optimus.configuration_optimus import OptimusConfig
+from ...models.optimus.configuration_optimus import NO_ADDITIONS, OptimusConfig
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.optimus.pooling import pooled_features
 from ...models.outputs import VAEOutput
@@ -72,7 +72,7 @@ class OptimusForDialogue(OptimusForVAE):
     def from_vae(cls, vae: OptimusForVAE) -> "OptimusForDialogue":
         """A copy of `vae`, which reads a context as it reads a sentence. It has no wording, as a reply has none."""
         settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1}
-        settings |= {"latent_size": vae.config.learned_size, "wording_tokens": 0}
+        settings |= {"latent_size": vae.config.learned_size, "wording_tokens": 0} | NO_ADDITIONS
         del settings["model_type"]
         config = DialogueConfig(**settings)
         config.context_layers = min(DialogueConfig.context_layers, config.encoder.num_hidden_layers)
