@@ -1,4 +1,4 @@
-"""The figures of the included model, or the same for another model.
+"""The figures of everyday-english, or the same for another model with no wording.
 
 python benchmarks/shipped_model.py snli/test.txt common_voice/test.txt --training both.txt --by-length snli/valid.txt
 """
@@ -51,7 +51,7 @@ def number_analogies(space: LatentSpace) -> dict[str, float]:
     shares = {}
     for name, chosen in examples.items():
         a, b = zip(*chosen, strict=True)
-        found = space.decode(space.encode(b) - space.encode(a) + space.encode(c))
+        found = space.edit(c, space.encode(b) - space.encode(a), refine=False)
         shares[name] = sum(map(str.__eq__, found, answers)) / ANALOGIES
     return shares
 
@@ -89,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("held_out", nargs="+", help="files of sentences that the model never saw")
     parser.add_argument("--training", required=True, help="the file it was trained on")
-    parser.add_argument("--model", help="default: the shipped one")
+    parser.add_argument("--model", default="everyday-english")
     parser.add_argument("--by-length", help="other held-out sentences, for BLEU by their length")
     parser.add_argument("--critic", default=DEFAULT_CRITIC)
     args = parser.parse_args()

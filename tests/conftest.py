@@ -163,8 +163,9 @@ def space(trained):
 
 @pytest.fixture
 def shipped(trained, monkeypatch):
-    """The tiny model in the place of the shipped one, whose backbones would have to be downloaded."""
-    monkeypatch.setitem(SHIPPED, DEFAULT_MODEL, trained)
+    """The tiny model in the place of the shipped ones, whose backbones would have to be downloaded."""
+    for name in (DEFAULT_MODEL, "everyday-english"):
+        monkeypatch.setitem(SHIPPED, name, trained)
 
 
 @pytest.fixture

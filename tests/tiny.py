@@ -55,6 +55,12 @@ def _byte_pairs(*special_tokens):
     return {"vocab": model["vocab"], "merges": [tuple(pair) for pair in model["merges"]]}
 
 
+def add_directions(model):
+    """The names that the docs use, for a tiny model that stands in for the included one."""
+    model.config.directions = ["past", "positive"]
+    model.directions = torch.eye(model.config.learned_size)[:2]
+
+
 def _tokenizer(family):
     if family in ("bert", "distilbert", "modernbert", "albert"):
         words = sorted({word for text in CORPUS for word in text.lower().rstrip(".").split()})

@@ -1,11 +1,12 @@
 """Cells and tables."""
 
 from collections.abc import Iterable, Sequence
+from statistics import mean, stdev
 from typing import Any
 
 from optimus_hf.models.card import _plain as plain
 
-__all__ = ["figure", "filled_table", "number", "plain", "table", "with_error"]
+__all__ = ["figure", "filled_table", "number", "over_trials", "plain", "table", "with_error"]
 
 
 def table(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
@@ -30,3 +31,7 @@ def figure(figures: dict[str, Any], name: str, digits: int = 2) -> str:
 
 def with_error(value: float | None, error: float | None, digits: int = 3) -> str:
     return number(value, digits) + ("" if value is None or error is None else f" ± {error:.{digits}f}")
+
+
+def over_trials(values: list[float], sign: str = "") -> str:
+    return f"{mean(values):{sign}.3f}" + (f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else "")

@@ -1,6 +1,5 @@
 """The results of benchmarks/tasks and benchmarks/streaming.py, beside the Optimus paper's figures."""
 
-from statistics import mean, stdev
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -8,7 +7,7 @@ from matplotlib.patches import Patch
 
 from optimus_hf.tasks import plot_few_label_curves
 
-from .markdown import number, table, with_error
+from .markdown import number, over_trials, table, with_error
 
 _PAPER_GENERATION = ("the paper", "0.998", "0.398", "0.630", "0.243", "–")
 # Read off its Figure 3, for frozen features.
@@ -58,7 +57,7 @@ def _labels(results: dict[str, Any]) -> dict[str, Any]:
 def _few_labels(results: dict[str, Any]) -> dict[str, Any]:
     curves = results["accuracy"]
     sizes = [size for size in next(iter(curves.values())) if int(size) in (5, 25, 100, 1000)]
-    rows = [[name, *(_over_trials(curve[size]) for size in sizes)] for name, curve in curves.items()]
+    rows = [[name, *(over_trials(curve[size]) for size in sizes)] for name, curve in curves.items()]
     rows += [[name, *(number(curve[int(size)], 2) for size in sizes)] for name, curve in _PAPER_FEW_LABELS.items()]
     header = ["encoder", *(f"{int(size):,} a class" for size in sizes)]
     return {"few-labels": table(header, rows), "few-label-curves": plot_few_label_curves(curves)}
@@ -90,24 +89,6 @@ def _glue(results: dict[str, Any]) -> dict[str, Any]:
                 rows.append([title, _METRICS[each["metric"]], *map(number, values)])
     header = ["task", "metric", "VAE", "before VAE training", "commonest label", "paper's Optimus", "paper's BERT"]
     return {"glue": table(header, rows)}
-
-
-def _augmentation(results: dict[str, Any]) -> dict[str, Any]:
-    plain = results["none"]["accuracy"]
-    rows = [["nothing", "–", "–", *(number(mean(trials)) for trials in plain.values())]]
-    for name, each in results.items():
-        if name == "repeated" or name.startswith("vary_"):
-            gains = (
-                [ours - theirs for ours, theirs in zip(each["accuracy"][size], trials, strict=True)]
-                for size, trials in plain.items()
-            )
-            shares = (f"{each[key]:.0%}" for key in ("changed", "label_kept"))
-            rows.append([name.replace("_", ", "), *shares, *(_over_trials(gain, "+") for gain in gains)])
-    return {"augmentation": table(["added", "changed", "label kept", *(f"{size} a class" for size in plain)], rows)}
-
-
-def _over_trials(values: list[float], sign: str = "") -> str:
-    return f"{mean(values):{sign}.3f}" + (f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else "")
 
 
 def _estimate(figure: dict[str, float]) -> str:
@@ -142,7 +123,6 @@ DRAWINGS = {
     "few_labels": _few_labels,
     "feature_maps": _feature_maps,
     "glue": _glue,
-    "augmentation": _augmentation,
     "dialogue": _dialogue,
     "dialogue_lengths": _dialogue_lengths,
     "dialogue_style": _style,

@@ -48,7 +48,7 @@ def main() -> None:
     parser.add_argument("file", help="a context and its response in each row, in any format that the commands read")
     parser.add_argument("--output-dir", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--style-file", help="sentences in a style; they need not be replies")
-    parser.add_argument("--model", default="everyday-english", help="a VAE, or a dialogue model to train further")
+    parser.add_argument("--model", default="general-english", help="a VAE, or a dialogue model to train further")
     parser.add_argument("--context-column", default="context")
     parser.add_argument("--response-column", default="response")
     parser.add_argument("--turn-separator", default="|||", help="what stands between the turns of a context")

@@ -1,7 +1,7 @@
 """How many labels does a frozen encoder need? Draws the curve, and a t-SNE map, beside the encoder before VAE training.
 
 python examples/tasks/run_few_labels.py train.tsv test.tsv --output-dir few-labels
-python examples/tasks/run_few_labels.py train.tsv test.tsv --output-dir few-labels --model everyday-english my-vae
+python examples/tasks/run_few_labels.py train.tsv test.tsv --output-dir few-labels --model general-english my-vae
 """
 
 import argparse
@@ -65,7 +65,7 @@ def main() -> None:
     parser.add_argument("train_file", help="labelled sentences to draw from, in any format that the commands read")
     parser.add_argument("test_file", help="labelled sentences to score")
     parser.add_argument("--output-dir", type=Path, required=True, help="for curves.json, curves.png and maps.png")
-    parser.add_argument("--model", nargs="+", default=["everyday-english"], help="VAEs; the first gives the baseline")
+    parser.add_argument("--model", nargs="+", default=["general-english"], help="VAEs; the first gives the baseline")
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 5, 10, 25, 50, 100], help="labels per class")
     parser.add_argument("--trials", type=int, default=10, help="random draws at each size")
     parser.add_argument("--pool", type=int, default=3000, help="rows per class to encode and draw from")

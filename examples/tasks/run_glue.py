@@ -26,7 +26,7 @@ from optimus_hf.tasks import SentenceClassifier
 class ScriptArguments:
     train_file: str = field(metadata={"help": "Labelled rows, in any format that the commands read."})
     validation_file: str = field(metadata={"help": "Labelled rows to score."})
-    model: str = field(default="everyday-english", metadata={"help": "An Optimus VAE: a folder or a Hub id."})
+    model: str = field(default="general-english", metadata={"help": "An Optimus VAE: a folder or a Hub id."})
     text_column: str | None = None
     pair_column: str | None = field(default=None, metadata={"help": "The column of each row's second sentence."})
     label_column: str | None = None

@@ -81,7 +81,7 @@ class Blur(Regularizer):
     """
 
     share, least, most = 0.2, 0.3, 0.9  # of the training rows, and the range of their clarity
-    sampled = 0.6  # the clarity of a sample
+    sampled = 0.66  # the clarity of a sample
 
     def perturb(self, model: Any, latents: Tensor) -> Tensor:
         chosen, level = torch.rand(2, len(latents), 1, device=latents.device)

@@ -13,9 +13,11 @@ from .atomic import finish_save
 from .parts import CLASSIFIER_TYPE
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
-DEFAULT_MODEL = "everyday-english"
+DEFAULT_MODEL = "general-english"
 DEFAULT_CVAE = "english-verbs"
-SHIPPED = {name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, DEFAULT_CVAE)}
+SHIPPED = {
+    name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, "everyday-english", DEFAULT_CVAE)
+}
 # Each loaded model's source and Hub options, for finding its processor. On the model, a token would go into its pickle.
 ORIGINS: WeakKeyDictionary[Any, tuple[str, dict[str, Any]]] = WeakKeyDictionary()
 

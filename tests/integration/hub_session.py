@@ -10,6 +10,7 @@ from pathlib import Path
 from huggingface_hub import HfApi, ModelCard
 from pages import ROOT, TUTORIAL, blocks, commands, notebook_code, tagged_blocks
 from peft import LoraConfig, get_peft_model
+from tiny import add_directions
 from transformers import AutoModel, AutoProcessor, pipeline
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, VAETrainer, VAETrainingArguments
@@ -72,7 +73,9 @@ def push():
     report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command", *token)
     report["command_outputs"] = outputs(LatentSpace.from_pretrained("out"))
 
-    space.save_pretrained(f"package/{DEFAULT_MODEL}", delta=True, quantize=True)
+    included = OptimusForVAE.from_encoder_decoder_pretrained(*BACKBONES, learned_size=8, wording_tokens=24)
+    add_directions(included)
+    LatentSpace(included, processor).save_pretrained(f"package/{DEFAULT_MODEL}", delta=True, quantize=True)
     SHIPPED[DEFAULT_MODEL] = Path("package", DEFAULT_MODEL).absolute()
     for name in ("sentences.txt", "held-out.txt"):
         Path(name).write_text("\n".join(SENTENCES))

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 from pages import PAGES, README, TUTORIAL, blocks, commands, tagged_blocks
-from tiny import SENTENCES, VERBS
+from tiny import SENTENCES, VERBS, add_directions
 
+from optimus_hf import LatentSpace
 from optimus_hf.cli import COMMANDS
 from optimus_hf.models.optimus.architecture import RECIPES
+from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
 
 def every(tag):
@@ -23,9 +25,18 @@ def every(tag):
     ]
 
 
+@pytest.fixture(scope="module")
+def with_directions(trained, tmp_path_factory):
+    space = LatentSpace.from_pretrained(trained, device="cpu")
+    add_directions(space.model)
+    space.save_pretrained(folder := tmp_path_factory.mktemp("included"))
+    return folder
+
+
 @pytest.fixture
-def folder(trained, shipped, backbone, tmp_path, monkeypatch):
+def folder(trained, shipped, with_directions, backbone, tmp_path, monkeypatch):
     """A model and a file of the reader's own."""
+    monkeypatch.setitem(SHIPPED, DEFAULT_MODEL, with_directions)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained, "my-vae")
     Path("sentences.txt").write_text("\n".join(SENTENCES[:8]))

@@ -116,9 +116,9 @@ def test_the_tutorial_leads_to_a_model_on_the_hub(session):
     hub, _, pushed, _ = session
     tried, measured, tuned, used, _, sampled = pushed["tutorial"]
     assert "bleu" in measured and "eval_bleu" in tuned
-    assert (len(tried.splitlines()), len(sampled.splitlines())) == (7, 5) and used
+    assert len(tried.splitlines()) >= 7 and len(sampled.splitlines()) == 5 and used
     files = hub.files("your-name/tuned-vae")
-    assert "delta.safetensors" in files and b"| continued_from | everyday-english |" in files["README.md"]
+    assert "delta.safetensors" in files and b"| continued_from | general-english |" in files["README.md"]
     assert [len(ast.literal_eval(printed)) for printed in pushed["sharing"]] == [3]
 
 

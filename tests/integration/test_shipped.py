@@ -13,17 +13,17 @@ from tiny import SENTENCES
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 from optimus_hf.saving.sources import SHIPPED
 
-NAME, VERBS = "everyday-english", "english-verbs"
+NAME, EARLIER, VERBS = "general-english", "everyday-english", "english-verbs"
 VERB_CARD = ROOT / f"model_cards/{VERBS}.md"
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_is_small_pinned_and_has_a_card(name):
     folder = SHIPPED[name]
-    assert sum(path.stat().st_size for path in folder.rglob("*")) <= {NAME: 20e6, VERBS: 3e6}[name]
+    assert sum(path.stat().st_size for path in folder.rglob("*")) <= {NAME: 30e6, EARLIER: 20e6, VERBS: 3e6}[name]
     config = json.loads((folder / "config.json").read_bytes())
     assert config["prior_components"] and config["sample_posterior"] and config["beta"] > 0
-    if name == NAME:
+    if name != VERBS:
         assert config["delta"] and [len(source["revision"]) for source in config["backbones"].values()] == [40, 40]
     assert not any(b'": "/' in path.read_bytes() for path in folder.rglob("*config.json"))  # no local path
     inside, card = ModelCard.load(folder / "README.md").data, ModelCard.load(ROOT / f"model_cards/{name}.md").data
@@ -80,3 +80,32 @@ def test_the_verb_card_shows_what_the_model_writes():
 def test_the_readme_shows_what_its_command_prints(cli):
     (argv,) = commands(blocks(README, "sh")[0])
     assert cli(*argv) == (0, blocks(README, "text")[0], "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [NAME, EARLIER])
+def test_an_included_model_keeps_its_vectors(name):
+    recorded = json.loads((ROOT / "tests/formats/included.json").read_bytes())  # every twelfth learned number
+    found = LatentSpace.from_pretrained(name, device="cpu").encode(recorded["sentences"])[:, :384:12]
+    torch.testing.assert_close(found, torch.tensor(recorded["vectors"][name]), atol=1e-3, rtol=0)
+
+
+@pytest.mark.slow
+def test_the_default_models_card_shows_what_it_writes():
+    space, card = (
+        LatentSpace.from_pretrained(),
+        (ROOT / f"model_cards/{NAME}.md").read_text("utf-8").replace("\\$", "$"),
+    )
+    rows = re.findall(rf"^\| ({'|'.join(space.directions)})[^|]*\| (.+?) \| (.+?) \|$", card, re.M)
+    assert len(rows) > 10
+    for name, text, result in rows:
+        assert space.edit(text, name) == [text if result == "unchanged" else result]
+    assert "\n".join(space.vary("How do I change the address on my order?", 3, seed=0)) in card
+    assert "\n".join(space.sample(8, seed=0)) in card
+    with pytest.raises(ValueError, match=EARLIER):
+        space.decode(torch.zeros(384))
+
+
+def test_vectors_of_the_earlier_default_are_told_where_to_go(space):
+    with pytest.raises(ValueError, match=f'from_pretrained\\("{EARLIER}"\\)'):
+        space.decode(torch.zeros(2, 384))

@@ -166,8 +166,8 @@ def test_the_few_label_example(run, tmp_path, capsys):
     script, files = "examples/tasks/run_few_labels.py", write(tmp_path, text=TEXTS, label=TENSES)
     run(script, *files, "--output-dir", tmp_path / "out", "--sizes", 1, 50, "--trials", 3)
     curves = json.loads((tmp_path / "out/curves.json").read_text())
-    assert np.mean(curves["everyday-english"]["50"]) > max(0.8, np.mean(curves["everyday-english"]["1"]))
-    assert curves["before VAE training"] != curves["everyday-english"]
+    assert np.mean(curves["general-english"]["50"]) > max(0.8, np.mean(curves["general-english"]["1"]))
+    assert curves["before VAE training"] != curves["general-english"]
     assert {path.name for path in (tmp_path / "out").glob("*.png")} == {"curves.png", "maps.png"}
     for data, folder, message in (
         (files, "out", "not an empty folder"),
@@ -213,13 +213,3 @@ def test_the_glue_example_refuses_bad_input_before_it_trains(run, tmp_path, caps
         with pytest.raises(SystemExit, match="2"):
             run("examples/tasks/run_glue.py", *files, flag)
         assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
-
-
-def test_the_augmentation_benchmark(run, tmp_path):
-    files, output = write(tmp_path, text=TEXTS, label=TENSES), tmp_path / "out.json"
-    flags = "--pool=3", "--sizes=2", "--trials=2", "--judge-rows=150", "--strengths=1", "--output", output
-    run("benchmarks/tasks/classification_augmentation.py", *files, *flags)
-    report = json.loads(output.read_text())
-    assert (report["repeated"]["changed"], len(report["none"]["accuracy"]["2"])) == (0, 2)
-    assert report["vary_1.0"]["changed"] > 0.9
-    assert report["vary_1.0"]["label_kept"] < report["repeated"]["label_kept"]

@@ -1,0 +1,1 @@
+"""What users do with the included model, measured on text that it never trained on."""
