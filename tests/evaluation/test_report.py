@@ -33,8 +33,8 @@ def test_each_perplexity_has_its_own_divisor(space, report):
     )
 
 
-def test_reconstruction_figures_are_those_of_reconstruct(space, report):
-    decoded = space.reconstruct(SENTENCES)
+def test_reconstruction_figures_are_those_of_each_rows_one_latent(space, report):
+    decoded = space.decode(space.encode(SENTENCES))
     assert 0 < report["bleu"] == pytest.approx(sacrebleu.corpus_bleu(decoded, [SENTENCES]).score)
     assert 0 < report["exact_match"] == pytest.approx(sum(map(str.__eq__, decoded, SENTENCES)) / len(SENTENCES))
 
