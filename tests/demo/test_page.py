@@ -223,13 +223,13 @@ def test_a_late_path_is_hidden_once_its_ends_have_changed(browser, url):
         page.get_by_role("tab", name="Sample").click()
         expect(box(page, "Seed")).to_have_value("")  # the page's own first requests are over
         held = []
-        page.route("**/queue/data*", lambda route: held.append(route))
+        page.route("**/queue/data*", lambda route: held.append(route), times=1)
         with page.expect_request("**/queue/data*"):
             enter(page, "Interpolate", From=A, To=B)
         box(page, "To").fill(C)
-        page.unroute("**/queue/data*")  # which lets the held answer through
-        expect(shown(page, "li")).to_have_count(7)
-        assert held and shown(page, ".vae-here").is_hidden()
+        held[0].continue_()
+        expect(page.locator("[data-asked] li")).to_have_count(7)
+        expect(page.locator(".vae-here")).to_be_hidden()
         box(page, "To").press("Enter")
         expect(page.get_by_role("button", name="Copy")).to_have_attribute("data-copy", re.compile(f"{C}$"))
 
