@@ -4,6 +4,7 @@ import math
 import random
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ..models.modes import inference
@@ -40,6 +41,7 @@ def rewordings(run: Runner, judge: Judge, texts: list[str], seed: int, strength:
     """Candidates for each sentence, the best first. `strength` is about the share of its words to change."""
     model: Any = run.model
     tokenizer, found = run.processor.tokenizer, [list[str]() for _ in texts]
+    phrases = model.rewriter.phrases()
     kinds = [kind for kind, name in enumerate(model.config.rewrites) if name in _KINDS]
     with inference(model, judge.decoder):
         for rows in run.batches(run.processor.count_tokens(texts, check=True), "Rewording"):
@@ -49,7 +51,7 @@ def rewordings(run: Runner, judge: Judge, texts: list[str], seed: int, strength:
             loose = loose[..., kinds].amax(2).tolist()
             for row, spans, chances in zip(rows, pieces["offset_mapping"], loose, strict=True):
                 text = texts[row]
-                likely = _likely_swaps(text, model.rewriter.phrases(), [end - 1 for _, end in spans], chances)
+                likely = _likely_swaps(text, phrases, [end - 1 for _, end in spans], chances)
                 worse = judge.worsening(tokenizer, text, [_swapped(text, [swap]) for swap in likely])
                 costs = {
                     swap: _FLUENCY * max(nats, -1) - math.log(likely[swap])
@@ -70,7 +72,7 @@ def _likely_swaps(
         for words, share in phrases.get(text[start:stop].lower().replace("’", "'"), {}).items():
             chances[_fitted(text, start, stop, words)] = share**_TRUST * (_FLOOR + here) / (_FLOOR + 1)
     ranked = sorted(chances, key=lambda swap: -chances[swap])
-    return {swap: chances[swap] for swap in [each for each in ranked if _is_sound(text, each)][:_JUDGED]}
+    return {swap: chances[swap] for swap in islice((each for each in ranked if _is_sound(text, each)), _JUDGED)}
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
