@@ -68,6 +68,7 @@ class LatentSpace:
         self.processor = processor
         self.batch_size = batch_size
         self.quiet = quiet
+        self._in_chunks = False  # if so, the caller shows the progress, and counts the missing variations
         self._judge = KeptJudge()
 
     @classmethod
@@ -250,7 +251,7 @@ class LatentSpace:
         found = paragraphs.varied(
             variations(self._run, self._judge, inputs, n, seed, strength, budget_of(refine), generate_kwargs)
         )
-        if short := [len(texts) for texts in found if len(texts) < n]:
+        if not self._in_chunks and (short := [len(texts) for texts in found if len(texts) < n]):
             which = (
                 f"Only {short[0]:,} of the {n:,}"
                 if len(found) == 1
@@ -318,7 +319,7 @@ class LatentSpace:
 
     @property
     def _run(self) -> Runner:
-        return Runner(self.model, self.processor, self.batch_size, self.quiet)
+        return Runner(self.model, self.processor, self.batch_size, self.quiet, bars=not self._in_chunks)
 
     def _encoded(self, sentences: Sentences, refine: Any, options: dict[str, Any]) -> tuple[Inputs, Tensor]:
         """Takes the condition out of `options`, and checks the rest before the long work."""

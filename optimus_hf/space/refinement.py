@@ -86,8 +86,8 @@ def _warn_of_lost_tokens(run: Runner, texts: list[str]) -> None:
 def refine_latents(run: Runner, inputs: Inputs, latents: Tensor, budget: int) -> Tensor:
     """For each text, a latent near its row of `latents` that decodes to it, or else the best one within the budget."""
     size = max(1, run.batch_size // (8 if run.model.device.type == "cpu" else 2))  # a CPU pays for padding
-    count = len(inputs)
-    bar = tqdm(total=count, desc="Refining", unit=" sentences", disable=run.quiet, leave=count > size, miniters=0)
+    count, hidden = len(inputs), run.quiet or not run.bars
+    bar = tqdm(total=count, desc="Refining", unit=" sentences", disable=hidden, leave=count > size, miniters=0)
     with bar, inference(run.model), differentiable(run.model) as model:
         refined = latents.clone()
         for rows in batches(run.processor.count_tokens(inputs.texts), size):

@@ -38,13 +38,14 @@ class Runner:
     processor: Any
     batch_size: int = 64
     quiet: bool = True
+    bars: bool = True  # unless quiet
 
     def quietly(self) -> "Runner":
         return replace(self, quiet=True)
 
     def warn(self, message: str) -> None:
         if not self.quiet:
-            logger.warning(message)
+            logger.warning(message, stacklevel=2)
 
     def inputs(self, sentences: Any, condition: Any = None) -> Inputs:
         return Inputs.of(sentences, condition, self.model.config.conditions)
@@ -166,7 +167,7 @@ class Runner:
             yield rows, batch.to(self.model.device)
 
     def batches(self, lengths: Sequence[int], activity: str, size: int | None = None) -> Iterator[list[int]]:
-        hidden = self.quiet or len(lengths) <= self.batch_size
+        hidden = self.quiet or not self.bars or len(lengths) <= self.batch_size
         with tqdm(total=len(lengths), desc=activity, unit=" sentences", disable=hidden) as bar:
             for rows in batches(lengths, size or self.batch_size):
                 yield rows
