@@ -3,28 +3,31 @@
 The names in `__all__` and in `tasks.__all__` are the public interface. Other submodules may move between releases.
 """
 
-import ast
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .latent.interpolation import interpolate
-from .latent.posterior import DiagonalGaussian, Posterior
-from .latent.priors import Prior
-from .latent.registry import register
-from .latent.regularizers import Regularizer
-from .models.architecture import Architecture, Recipe, get_recipe, register_architecture
-from .models.auto import OptimusClassifierConfig, OptimusConfig, OptimusForSequenceClassification
-from .models.base import TextVAE
-from .models.configuration import TextVAEConfig
-from .models.optimus.modeling_optimus import OptimusForVAE
-from .models.optimus.processing_optimus import OptimusProcessor
-from .models.recurrent.configuration_recurrent import LstmVAEConfig, Seq2SeqCVAEConfig
-from .models.recurrent.modeling_cvae import Seq2SeqCVAE
-from .models.recurrent.modeling_lstm import LstmVAE
-from .models.recurrent.processing_cvae import Seq2SeqCVAEProcessor
-from .models.recurrent.processing_lstm import LstmProcessor
-from .space import LatentSpace
+from . import launch
+
+# These register the Auto classes and the pipelines. They take seconds, which `optimus-hf --help` should not pay.
+if not launch.only_prints_usage():
+    with launch.lasting_imports():
+        from .latent.interpolation import interpolate
+        from .latent.posterior import DiagonalGaussian, Posterior
+        from .latent.priors import Prior
+        from .latent.registry import register
+        from .latent.regularizers import Regularizer
+        from .models.architecture import Architecture, Recipe, get_recipe, register_architecture
+        from .models.auto import OptimusClassifierConfig, OptimusConfig, OptimusForSequenceClassification
+        from .models.base import TextVAE
+        from .models.configuration import TextVAEConfig
+        from .models.optimus.modeling_optimus import OptimusForVAE
+        from .models.optimus.processing_optimus import OptimusProcessor
+        from .models.recurrent.configuration_recurrent import LstmVAEConfig, Seq2SeqCVAEConfig
+        from .models.recurrent.modeling_cvae import Seq2SeqCVAE
+        from .models.recurrent.modeling_lstm import LstmVAE
+        from .models.recurrent.processing_cvae import Seq2SeqCVAEProcessor
+        from .models.recurrent.processing_lstm import LstmProcessor
+        from .space import LatentSpace
 
 # Importing the Trainer or matplotlib takes seconds, which a program that only encodes and decodes should not pay.
 if TYPE_CHECKING:
@@ -47,6 +50,28 @@ if TYPE_CHECKING:
     from .training.run import train
     from .training.trainer import VAETrainer
 
+_ON_FIRST_USE = {
+    "split_documents": ".data.splitting",
+    "load_sentences": ".data.streams",
+    "launch_demo": ".demo.server",
+    "evaluate_forms": ".evaluation.forms",
+    "fit_prior": ".evaluation.prior_fitting",
+    "evaluate_latent_space": ".evaluation.probes",
+    "evaluate_vae": ".evaluation.report",
+    "evaluate_samples": ".evaluation.samples",
+    "convert_checkpoint": ".exporting",
+    "export_model": ".exporting",
+    "SentenceVectorizer": ".integrations.vectorizer",
+    "plot_training": ".plots.curves",
+    "plot_kl_per_dimension": ".plots.dimensions",
+    "plot_latent_map": ".plots.latent_map",
+    "plot_posterior_means": ".plots.posterior_means",
+    "VAETrainingArguments": ".training.arguments",
+    "BetaScheduleCallback": ".training.callbacks",
+    "train": ".training.run",
+    "VAETrainer": ".training.trainer",
+}
+
 __version__ = "0.1.0"
 
 __all__ = ["DiagonalGaussian", "LatentSpace", "SentenceVectorizer", "interpolate", "launch_demo"]
@@ -62,8 +87,6 @@ __all__ += ["plot_kl_per_dimension", "plot_latent_map", "plot_posterior_means", 
 
 
 def __getattr__(name: str) -> Any:
-    """Run the import that type checkers read above, so that there is no second list of them to keep in step."""
-    for node in ast.walk(ast.parse(Path(__file__).read_bytes())) if name in __all__ else ():
-        if isinstance(node, ast.ImportFrom) and name in (alias.name for alias in node.names):
-            return getattr(import_module(f".{node.module}", __name__), name)
+    if name in _ON_FIRST_USE:
+        return getattr(import_module(_ON_FIRST_USE[name], __name__), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,4 +1,7 @@
-"""The `optimus-hf` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`."""
+"""The `optimus-hf` command. Each subcommand is a module with `add_arguments(parser)` and `run(args)`.
+
+Neither torch nor transformers is imported here until a subcommand has been named, so that `--help` is quick.
+"""
 
 import argparse
 import atexit
@@ -13,10 +16,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from importlib import import_module
 from importlib.metadata import version
-
-from transformers.utils.logging import set_tqdm_hook
-
-from ..cpu.heap import small_kernel_caches
 
 COMMANDS = {
     "train": "train a text VAE on a file of sentences, or on the built-in corpus",
@@ -48,6 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     name, args = _parse(list(sys.argv[1:] if argv is None else argv))
+    from ..cpu.heap import small_kernel_caches
+
     try:
         # Trainer prints its logs, and only results belong on standard output.
         with redirect_stdout(sys.stderr), _messages(verbose=name == "preview"), small_kernel_caches():
@@ -103,6 +104,8 @@ def _parse(argv: list[str]) -> tuple[str, argparse.Namespace]:
 @contextmanager
 def _messages(verbose: bool) -> Iterator[None]:
     """Show this package's notices on standard error, without transformers' bars for reading and writing weights."""
+    from transformers.utils.logging import set_tqdm_hook
+
     logger, handler = logging.getLogger("optimus_hf"), logging.StreamHandler(sys.stderr)
     level, said = logger.level, set()
 
