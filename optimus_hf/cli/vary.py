@@ -10,6 +10,7 @@ from ..checks import check_integer, check_number
 from ..data.loading import Row
 from ..data.spool import Spool
 from ..data.writing import ROW_FORMATS, Layout, write_rows
+from ..space import LatentSpace
 from . import flags
 from .chunks import CHUNK, in_chunks
 from .marks import marked_line
@@ -39,26 +40,30 @@ def run(args: Namespace) -> Result:
     options, output = flags.decoding(args) | flags.refinement(args), output_path(args, ROW_FORMATS, "rows of text")
     space, rows = open_space_and_rows(args, paragraphs=True, all_columns=output is not None)
 
-    def work(texts: list[str]) -> list[list[str]]:
+    def work(space: LatentSpace, texts: list[str]) -> list[list[str]]:
         return space.vary(texts, args.n, strength=args.strength, **options)
 
-    found = in_chunks(work, rows, max(CHUNK // args.n, space.batch_size), "Varying")
-    if output is not None:
-        return Result(iter(_saved(output, rows, found, args.n)), [])
-    variations = Spool(found)
+    layout = None if output is None else Layout(rows)  # refuses a row that cannot be written, before the long work
+    size = max(CHUNK // args.n, space.batch_size)
+    variations = Spool(in_chunks(work, space, rows, size, "Varying"))
+    # For a single chunk, `LatentSpace.vary` has said so.
+    if len(rows) > size and (short := sum(len(texts) < args.n for texts in variations)):
+        logger.warning(
+            f"For {short:,} of {len(rows):,} texts, fewer than {args.n:,} variations were found that keep the meaning."
+        )
+    if output is not None and layout is not None:
+        _save(output, layout, rows, variations, args.n)
+        return Result(iter(variations), [])
     marked = ([marked_line(row.text, text) for text in texts] for row, texts in zip(rows, variations, strict=True))
     return Result(iter(variations), _grouped(map(one_line, texts) for texts in variations), _grouped(marked))
 
 
-def _saved(path: Path, rows: list[Row] | Spool[Row], found: Iterator[list[str]], n: int) -> Spool[list[str]]:
-    layout = Layout(rows)  # refuses a row that cannot be written, before the long work
-    variations = Spool(found)
+def _save(path: Path, layout: Layout, rows: list[Row] | Spool[Row], variations: Spool[list[str]], n: int) -> None:
     new_rows = ((row, text) for row, texts in zip(rows, variations, strict=True) for text in texts)
     write_rows(path, layout, chain(zip(rows, repeat(None)), new_rows))
     new, asked = sum(map(len, variations)), n * len(rows)
     fewer = f", of the {asked:,} asked for," * (new < asked)
     logger.info(f"Saved {len(rows):,} row(s) and {new:,} new one(s){fewer} in {path}.")
-    return variations
 
 
 def _grouped(groups: Iterable[Iterable[str]]) -> Iterator[str]:

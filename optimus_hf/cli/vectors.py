@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..data.spool import Spool
 from ..saving.atomic import replacing_file
+from ..space import LatentSpace
 from . import flags
 from .chunks import CHUNK, in_chunks
 from .output import Result, add_output_options, output_path
@@ -29,10 +30,10 @@ def vectors_of(args: Namespace, method: Callable[..., Tensor], **options: object
     output = output_path(args, [".npy"], "a NumPy file")
     space, rows = open_space_and_rows(args)
 
-    def work(texts: list[str]) -> np.ndarray:
+    def work(space: LatentSpace, texts: list[str]) -> np.ndarray:
         return method(space, texts, condition=args.condition, **options).numpy()
 
-    vectors: Iterable[np.ndarray] = in_chunks(work, rows, max(CHUNK, space.batch_size), "Encoding")
+    vectors: Iterable[np.ndarray] = in_chunks(work, space, rows, max(CHUNK, space.batch_size), "Encoding")
     if output is None or args.json:  # nothing is printed until all is done
         vectors = Spool(vectors)
     if output is not None:

@@ -116,6 +116,38 @@ def test_chunks_give_the_same_vectors_and_each_notice_once(run, space, monkeypat
     assert error.count("is odd") == 1 and "In rows 1 to 2: 1 of 2" in error and "2 more notice(s)" in error
 
 
+def test_chunks_show_one_bar_and_tell_notices_apart(run, monkeypatch):
+    monkeypatch.setattr(vectors, "CHUNK", 4)
+    Path("in.txt").write_text("\n".join([A, B, A, "Sang girl the.", A, B, A, "A 犬 sang."]), "utf-8")
+    error = run("encode", "--file", "in.txt", "--refine-steps", 1)[1]
+    assert "8/8" in error and " sentences/s" not in error and "Refining" not in error
+    assert error.count("still come back changed") == 1 and "In rows 1 to 4: " in error
+    assert "In rows 5 to 8: The encoder cannot read '犬'" in error and "1 more notice(s)" in error
+
+
+@pytest.mark.parametrize("output", [(), ("--output", "out.txt")])
+@pytest.mark.parametrize("chunk", [2, 1024])
+def test_vary_counts_the_missing_variations_of_the_whole_file(run, monkeypatch, chunk, output):
+    def some(run, judge, inputs, *_):
+        return [[f"{text} 0"] * (text != B) for text in inputs.texts]
+
+    monkeypatch.setattr("optimus_hf.space.facade.variations", some)
+    monkeypatch.setattr(vary, "CHUNK", chunk)
+    Path("in.txt").write_text("\n".join([A, B, B, A, B]))
+    error = run("vary", "--file", "in.txt", "-n", 1, *output)[1]
+    assert error.count("variations were found") == 1 and "For 3 of 5 texts, fewer than 1 " in error
+    assert "more notice(s)" not in error
+
+
+def test_a_seeded_row_does_not_depend_on_its_chunk(run, space, monkeypatch):
+    monkeypatch.setattr(vary, "CHUNK", 2)
+    Path("in.txt").write_text("\n".join(texts := [A, B, "A boy ran."]))
+    found = run(
+        "vary", "--file", "in.txt", "-n", 2, "--seed", 1, "--strength", 0.7, "--top-k", 5, "--no-refine", "--json"
+    )
+    assert found[0] == space.vary(texts, 2, seed=1, strength=0.7, top_k=5, refine=False)
+
+
 @pytest.mark.parametrize("output", [(), ("--output", "z.npy", "--overwrite")])
 def test_a_failure_in_a_late_chunk_leaves_nothing(run, monkeypatch, output):
     def failing(self, texts, **options):
