@@ -1,7 +1,11 @@
 """`optimus-hf evaluate`."""
 
+import os
 from argparse import ArgumentParser, Namespace
 from typing import Any
+
+import torch
+from accelerate import PartialState
 
 from ..checks import check_integer, check_seed
 from ..data.inputs import fitting_rows
@@ -35,11 +39,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     flags.add_model(parser)
 
 
-def run(args: Namespace) -> Result:
+def run(args: Namespace) -> Result | None:
     check_integer("--samples", args.samples, 1, MAX_IMPORTANCE_SAMPLES)
     check_seed(args.seed)
-    if architecture_of(args.model).reads_forms:
-        return _of_forms(args)
+    evaluate = _of_forms if architecture_of(args.model).reads_forms else _of_sentences
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        return evaluate(args, distributed=False)
+    if "-" in (args.file, args.train_file):
+        raise ValueError("Several processes cannot each read standard input. Save it in a file first.")
+    # This also gives each process a GPU of its own, so it comes before the model is loaded.
+    processes = PartialState(cpu=args.device == "cpu" or not torch.accelerator.is_available())
+    result = evaluate(args, distributed=True)
+    processes.destroy_process_group()
+    return result if processes.is_main_process else None
+
+
+def _of_sentences(args: Namespace, distributed: bool) -> Result:
     if args.prior_samples is None:
         if args.prior or args.train_file:
             raise ValueError("--prior and --train-file apply to sample quality. Ask for it with --prior-samples N.")
@@ -62,11 +77,11 @@ def run(args: Namespace) -> Result:
         extras |= evaluate_latent_space(*inputs, critic=critic, **options)
     if args.prior_samples is not None:
         extras |= evaluate_samples(*inputs, training, n=args.prior_samples, prior=args.prior, critic=critic, **options)
-    report = evaluate_vae(*inputs, samples=args.samples, **options) | extras
+    report = evaluate_vae(*inputs, samples=args.samples, distributed=distributed, **options) | extras
     return Result(report, report_lines(report))
 
 
-def _of_forms(args: Namespace) -> Result:
+def _of_forms(args: Namespace, distributed: bool) -> Result:
     if args.probes or args.critic or args.prior or args.drop_long:
         raise ValueError("--probes, --critic, --prior and --drop-long apply to models of sentences, not to a CVAE.")
     if args.prior_samples is not None and args.train_file is None:
@@ -77,7 +92,7 @@ def _of_forms(args: Namespace) -> Result:
     table = flags.reader(args).table(args.file, space.conditions).rows
     training = None if args.train_file is None else flags.reader(args).table(args.train_file, space.conditions).rows
     inputs, options = (space.model, space.processor), {"batch_size": args.batch_size, "seed": args.seed}
-    words = [word for row in table for word in row]
-    report = evaluate_vae(*inputs, words, samples=args.samples, condition=space.conditions * len(table), **options)
+    words, forms = [word for row in table for word in row], space.conditions * len(table)
+    report = evaluate_vae(*inputs, words, samples=args.samples, condition=forms, distributed=distributed, **options)
     report |= evaluate_forms(*inputs, table, training, n=rows, **options)
     return Result(report, report_lines(report))

@@ -7,18 +7,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from accelerate import PartialState
 from torch import Tensor
 from tqdm.auto import tqdm
 
-from ..checks import check_integer, check_seed
+from ..checks import check_flag, check_integer, check_seed
 from ..latent.posterior import Posterior, joined
 from ..models.forms import cased_like
 from ..models.inputs import Inputs
-from ..space import LatentSpace
 from ..space.runner import Runner
 from .collapse import MIN_GAIN, describe_collapse, latent_gains
 from .estimates import mean_of, perplexity_of
 from .likelihood import estimate_likelihoods
+from .sharing import evaluation_space
 from .usage import ActiveUnits, pointwise_information
 
 logger = logging.getLogger(__name__)
@@ -45,6 +46,7 @@ def evaluate_vae(
     batch_size: int = 64,
     seed: int = 0,
     condition: Any = None,
+    distributed: bool = False,
 ) -> dict[str, Any]:
     """Likelihood, use of the latent and reconstruction, as the dict that `optimus-hf evaluate --json` prints.
 
@@ -58,10 +60,13 @@ def evaluate_vae(
         batch_size: affects speed and memory, and not the figures.
         seed: for the sampling noise.
         condition: for a CVAE, the form of all the words, or of each.
+        distributed: share the work among the processes of `torchrun` or `accelerate launch`. Every one must make this
+            call, with the same weights and all the sentences, and each gets the whole report.
     """
-    run = LatentSpace(model, processor, batch_size, quiet=True)._run
+    check_flag("distributed", distributed)
+    run = evaluation_space(model, processor, batch_size, distributed)._run
     inputs = run.inputs(sentences, condition)
-    report = measure(run, inputs, samples, seed)
+    report = measure(run, inputs, samples, seed, not distributed or PartialState().is_local_main_process)
     processor._warn_of_unknown_words(inputs.texts, "these sentences")
     if not model.config.sample_posterior and not model.config.deterministic:
         logger.warning(

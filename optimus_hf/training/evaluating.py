@@ -5,7 +5,7 @@ import math
 from functools import partial
 from typing import Any
 
-from accelerate.utils import broadcast_object_list
+from accelerate.utils import broadcast, broadcast_object_list
 from transformers import Trainer
 from transformers.trainer_utils import EvalLoopOutput
 
@@ -13,7 +13,8 @@ from ..checks import check_choice
 from ..data.collator import all_inputs, all_targets
 from ..evaluation.forms import conversion_figures
 from ..evaluation.report import NEED_A_POSTERIOR, WITHOUT_WORDING, measure
-from ..space import LatentSpace
+from ..evaluation.sharing import evaluation_space
+from ..models.posterior_head import batch_norms
 from .loss_terms import diverged
 
 logger = logging.getLogger(__name__)
@@ -28,11 +29,14 @@ _CONVERSION_FIGURES = ("conversion_accuracy", "conversion_bleu")
 def held_out_metrics(trainer: Trainer, dataset: Any, prefix: str, stock: EvalLoopOutput) -> EvalLoopOutput:
     """`stock`, with the report's figures added.
 
-    Every process scores all the sentences, so none waits long enough to time out, and the first one's figures count.
-    They must agree on the best checkpoint, and batch norm's statistics or rounding could differ.
+    The processes share the work. They must agree on the best checkpoint, so the first one's rounding counts.
     """
     args, config = trainer.args, trainer.model.config
-    space = LatentSpace(trainer.model, trainer.processing_class, args.per_device_eval_batch_size, quiet=True)
+    for norm in batch_norms(trainer.model).values():  # each process has its own statistics, and the first's are saved
+        broadcast(list(norm.buffers()))
+    space = evaluation_space(
+        trainer.model, trainer.processing_class, args.per_device_eval_batch_size, args.world_size > 1
+    )
     inputs, conversions = all_inputs(dataset, space.processor), {}
     if space.conditions:  # a word is the source of several pairs
         inputs = inputs.take({key: row for row, key in enumerate(inputs.keys())}.values())
