@@ -4,6 +4,7 @@ Each kind has a `size`, `texts` to build a vocabulary from, and `datasets` to tr
 """
 
 import logging
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -125,8 +126,7 @@ def _short_enough(processor: Any, limit: int, rows: Iterator[Row]) -> Iterator[R
     read = dropped = 0
     for row in rows:
         read += 1
-        # No tokenizer makes more than a token of an ASCII character, and few rows need a closer look.
-        if (row.text.isascii() and len(row.text) + 4 <= limit) or processor.count_tokens(row.text)[0] <= limit:
+        if _surely_fits(row.text, limit) or processor.count_tokens(row.text)[0] <= limit:
             yield row
             continue
         dropped += 1
@@ -136,3 +136,11 @@ def _short_enough(processor: Any, limit: int, rows: Iterator[Row]) -> Iterator[R
             raise ValueError(f"{row.source}: its first {read:,} rows are all too long. Run `optimus-hf split` on it.")
     if dropped:
         logger.warning(f"{row.source}: left out {dropped:,} of {read:,} rows as too long.")
+
+
+def _surely_fits(text: str, limit: int) -> bool:
+    """No tokenizer makes more than a token of a byte, unless it first expands a character, as it may a ligature.
+
+    Every process reads every row, and a resumed run reads them all again, so few must need tokenizing.
+    """
+    return len(text.encode()) + 4 <= limit and unicodedata.is_normalized("NFKC", text)
