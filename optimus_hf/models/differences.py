@@ -61,8 +61,9 @@ def quantise(tensors: Weights) -> dict[str, Tensor]:
 
 
 def dequantise(stored: Weights) -> dict[str, Tensor]:
+    """New tensors, so that none keeps a file mapped, which Windows could then not replace."""
     return {
-        key: tensor * stored[f"{key}:scale"] if tensor.dtype == torch.int8 else tensor
+        key: tensor.float().mul_(stored[f"{key}:scale"]) if tensor.dtype == torch.int8 else tensor.clone()
         for key, tensor in stored.items()
         if not key.endswith(":scale")
     }

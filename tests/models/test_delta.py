@@ -106,6 +106,20 @@ def test_loading_options_apply(delta):
     assert model.decoder.lm_head.weight is model.get_input_embeddings().weight
 
 
+def test_the_embedder_shares_no_memory_with_the_encoder(build, tmp_path):
+    plain, _ = build()
+    plain.config.embedder_vocabulary = plain.config.encoder.vocab_size
+    model = OptimusForVAE(plain.config, plain.encoder, plain.decoder)
+    model.embedder.load_state_dict(model.encoder.state_dict())
+    model.encoder.get_input_embeddings().weight.data += 1  # the delta holds this weight, and none of the others
+    model.save_pretrained(tmp_path, delta=True)
+    loaded = OptimusForVAE.from_pretrained(tmp_path)
+    assert_same_weights(loaded, model, atol=1e-6)
+    for weight in loaded.encoder.parameters():
+        weight.data += 1
+    assert_same_weights(loaded.embedder, model.embedder)
+
+
 def test_either_kind_replaces_the_other(space, delta):
     for as_delta, name in ((False, "model.safetensors"), (True, "delta.safetensors")):
         LatentSpace.from_pretrained(delta).save_pretrained(delta, delta=as_delta)

@@ -46,7 +46,7 @@ def save_delta(model: Any, folder: Path, weights: dict[str, Tensor], quantize: b
             source.update(backbones.describe_source(source["name"], **model._cache_options))
         source["fingerprint"] = differences.fingerprint(pretrained)
         base |= pretrained
-    delta = differences.subtract(_untied(model, weights), _with_embedder(base, config))
+    delta = differences.subtract(_untied(model, weights), base | _embedder(base, config))
     config.delta, config.architectures = True, [type(model).__name__]
     save_file(differences.quantise(delta) if quantize else delta, folder / DELTA_NAME, {"format": "pt"})
     config.save_pretrained(folder)
@@ -56,7 +56,10 @@ def save_delta(model: Any, folder: Path, weights: dict[str, Tensor], quantize: b
 def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> dict[str, Tensor]:
     """All the weights of the model in `source`. `options` are those of `from_pretrained`."""
     path = cached_file(source, DELTA_NAME, **hub_options_in(options))
-    delta = {name: value.clone() for name, value in load_file(path).items()}  # Windows cannot replace a mapped file
+    try:
+        delta = differences.dequantise(load_file(path))
+    except (KeyError, RuntimeError) as error:
+        raise OSError(f"{DELTA_NAME} is damaged: {error}") from error
     base: dict[str, Tensor] = {}
     for role, backbone in _sources(config).items():
         pretrained = _pretrained_weights(role, backbone, config, options)
@@ -67,15 +70,18 @@ def load_delta(source: str, config: OptimusConfig, options: dict[str, Any]) -> d
             )
         base |= pretrained
     try:
-        return differences.add(_with_embedder(base, config), differences.dequantise(delta))
+        weights = differences.add(base | _embedder(base, config), delta)
     except (KeyError, RuntimeError) as error:
         raise OSError(f"{DELTA_NAME} does not fit the backbones: {error}") from error
+    # Where the delta left the encoder as it was, training it would also change the embedder.
+    encoder = {id(value) for name, value in weights.items() if name.startswith("encoder.")}
+    return weights | {name: weights[name].clone() for name in _embedder(base, config) if id(weights[name]) in encoder}
 
 
-def _with_embedder(base: dict[str, Tensor], config: OptimusConfig) -> dict[str, Tensor]:
+def _embedder(base: dict[str, Tensor], config: OptimusConfig) -> dict[str, Tensor]:
     """The embedder is the pretrained encoder, so a delta holds nothing of it."""
     names = [name for name in base if name.startswith("encoder.") and config.embedder_vocabulary]
-    return base | {name.replace("encoder", "embedder", 1): base[name].clone() for name in names}
+    return {name.replace("encoder", "embedder", 1): base[name] for name in names}
 
 
 def _sources(config: OptimusConfig) -> dict[str, dict[str, Any]]:
@@ -112,8 +118,13 @@ def _read(role: str, name: str, config: OptimusConfig, options: dict[str, Any]) 
 def _untied(model: Any, weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """An adapter may have changed one of two tied weights."""
     twins = {key: weights.get(source) for key, source in model.all_tied_weights_keys.items()}
-    kept = {key for key, twin in twins.items() if twin is not None and not twin.equal(weights.get(key, twin))}
+    kept = {key for key, twin in twins.items() if twin is not None and not _are_equal(twin, weights.get(key, twin))}
     return {key: value for key, value in weights.items() if key not in twins or key in kept}
+
+
+def _are_equal(first: Tensor, second: Tensor) -> bool:
+    """Weights that are still tied need not be read."""
+    return (first.is_cpu and second.is_cpu and first.is_set_to(second)) or first.equal(second)
 
 
 def _name(source: dict[str, Any]) -> str:
