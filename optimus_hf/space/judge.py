@@ -12,9 +12,12 @@ from torch.nn.utils.rnn import pad_sequence
 from ..cpu.linear import fast_linears
 from ..cpu.token_loss import token_losses
 from ..models.base import TextVAE
+from ..models.modes import inference
 from ..models.optimus.backbones import load_config, load_model, max_positions, vocabulary_head
+from ..models.optimus.injection import LatentMemory
 from ..models.tokenizing import tokenize
 from .batching import batches
+from .branches import Branches
 
 _MAX_WEIGHTS = 400_000_000  # a second copy of a larger decoder might not fit in memory
 _BATCH = 16
@@ -25,15 +28,18 @@ _SURPRISAL, _MISFIT = 0.4, 0.3  # the weights of a sentence's two faults
 
 
 class Judge:
-    """A pretrained causal language model. Training teaches a VAE's own decoder to trust its latent, jumble or not."""
+    """A pretrained causal language model. Training teaches a VAE's own decoder to trust its latent, jumble or not.
 
-    def __init__(self, decoder: Any) -> None:
-        config = decoder.config
+    For `worsening` such a decoder can stand in, with its `memory`. It then reads a latent of zero.
+    """
+
+    def __init__(self, decoder: Any, memory: LatentMemory | None = None) -> None:
+        config, self._memory = decoder.config, memory
         self.decoder, self.start = decoder, config.eos_token_id if config.bos_token_id is None else config.bos_token_id
         arbitrary = torch.linspace(0, config.vocab_size - 1, _CONTEXTS * _LENGTH).long().view(_LENGTH, _CONTEXTS).T
         ids = torch.cat([torch.full((len(arbitrary), 1), self.start), arbitrary], 1).to(decoder.device)
         with torch.no_grad(), fast_linears(decoder):
-            logits = decoder(ids, attention_mask=torch.ones_like(ids), use_cache=False).logits[:, 1:]
+            logits = decoder(ids, attention_mask=torch.ones_like(ids), **self._options(len(ids))).logits[:, 1:]
         self.rarity = -logits.float().softmax(-1).mean((0, 1)).log()  # each token's surprisal out of context
 
     @classmethod
@@ -51,7 +57,7 @@ class Judge:
         return cls(decoder.to(model.device).eval())
 
     def suits(self, model: TextVAE) -> bool:
-        return (self.decoder.device, self.decoder.dtype) == (model.device, model.dtype)
+        return (self.rarity.device, self.decoder.dtype) == (model.device, model.dtype)
 
     @torch.no_grad()
     def faults(self, tokenizer: Any, texts: list[str]) -> Tensor:
@@ -82,38 +88,24 @@ class Judge:
         decoder, limit = self.decoder, max_positions(self.decoder.config)
         pieces = tokenize(tokenizer, [f" {each}" for each in (text, *others)], add_special_tokens=False)["input_ids"]
         source, *rows = ([self.start, *(min(token, len(self.rarity) - 1) for token in ids)][:limit] for ids in pieces)
-        ids, places, seen = (
-            list(source),
-            list(range(len(source))),
-            [[*range(place + 1)] for place in range(len(source))],
-        )
-        readers, targets, spans = list(range(len(source) - 1)), source[1:], []
+        branches, spans = Branches(source), []
         for row in rows:
             start = _shared(source, row)
             left = max(0, _shared(source[start:][::-1], row[start:][::-1]) - _AFTER)
-            new, first = row[start : len(row) - left], len(ids)
-            spans.append((slice(start - 1, len(source) - left - 1), slice(len(targets), len(targets) + len(new))))
-            ids, places, targets = ids + new[:-1], places + list(range(start, start + len(new) - 1)), targets + new
-            seen += [[*range(start), *range(first, last + 1)] for last in range(first, len(ids))]
-            readers += [start - 1, *range(first, len(ids))][: len(new)]
-        mask = torch.full((len(ids), len(ids)), torch.finfo(decoder.dtype).min, dtype=decoder.dtype)
-        for place, columns in enumerate(seen):
-            mask[place, columns] = 0
-        inputs = {
-            "input_ids": torch.tensor([ids]),
-            "position_ids": torch.tensor([places]),
-            "attention_mask": mask[None, None],
-        }
-        wanted = torch.tensor(targets, device=decoder.device)
+            spans.append((slice(start - 1, len(source) - left - 1), branches.add(start, row[start : len(row) - left])))
+        inputs = {name: each.to(decoder.device) for name, each in branches.inputs(decoder.dtype).items()}
+        wanted = torch.tensor(branches.targets, device=decoder.device)
         with fast_linears(decoder):
-            hidden = decoder.base_model(
-                **{name: each.to(decoder.device) for name, each in inputs.items()}, use_cache=False
-            )
-            nats = token_losses(
-                vocabulary_head(decoder), hidden.last_hidden_state[0, readers], wanted, len(self.rarity)
-            )
+            hidden = decoder.base_model(**inputs, **self._options(1)).last_hidden_state[0, branches.readers]
+            nats = token_losses(vocabulary_head(decoder), hidden, wanted, len(self.rarity))
         costs = (nats - _FORGIVEN * self.rarity[wanted]).cpu()
         return [float(costs[ours].sum() - costs[theirs].sum()) for theirs, ours in spans]
+
+    def _options(self, rows: int) -> dict[str, Any]:
+        if self._memory is None:
+            return {"use_cache": False}
+        zeros = self._memory.linear.weight.new_zeros(rows, self._memory.linear.out_features)
+        return {"use_cache": False, "latent_memory": self._memory.by_layer(zeros)}
 
 
 def _shared(one: list[int], other: list[int]) -> int:
@@ -126,12 +118,22 @@ class KeptJudge:
 
     _loading = Lock()
     _judge: Judge | None = None
+    _stand_in: Judge | None = None
 
     def of(self, model: Any) -> Judge | None:
         with self._loading:
             if self._judge is None or not self._judge.suits(model):
                 self._judge = Judge.of(model)
             return self._judge
+
+    def or_own(self, model: Any) -> Judge:
+        """The model's own decoder, where its backbone is not at hand."""
+        if judge := self.of(model):
+            return judge
+        with self._loading, inference(model):
+            if self._stand_in is None or not self._stand_in.suits(model):
+                self._stand_in = Judge(model.decoder, model.to_memory)
+            return self._stand_in
 
 
 def token_nats(decoder: Any, rows: list[Tensor]) -> Iterator[tuple[list[int], Tensor, Tensor]]:

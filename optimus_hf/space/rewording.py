@@ -14,6 +14,8 @@ from .judge import Judge
 from .runner import Runner
 
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
+_AUXILIARY = re.compile(r"do|does|did|can|could|will|would|shall|should|may|might|must|\w+n['’]t")
+_CONTRACTION = re.compile(r"\w+'(m|re|ve|ll|d|s)")
 _LONGEST = 4  # words in a phrase
 _KINDS = ("rewording", "synonyms")  # the rewriter's edits that keep the meaning
 _TRUST = 3  # the power of a phrasebook's share
@@ -90,9 +92,12 @@ def _fitted(text: str, start: int, stop: int, words: str) -> Swap:
 
 
 def _is_sound(text: str, swap: Swap) -> bool:
-    beside = _WORD.findall(text[: swap.start].lower())[-1:] + _WORD.findall(text[swap.stop :].lower())[:1]
+    """The judge overlooks a word beside a form of itself, and a contraction after a verb that has taken its place."""
+    before, after = _WORD.findall(text[: swap.start].lower())[-1:], _WORD.findall(text[swap.stop :].lower())[:1]
     new = swap.words.lower().split()
-    return not {new[0], new[-1]} & set(beside) and keeps_facts(text, _swapped(text, [swap]))
+    stutters = {word.rstrip("s") for word in (new[0], new[-1])} & {word.rstrip("s") for word in before + after}
+    has_two_verbs = _AUXILIARY.fullmatch("".join(before)) and _CONTRACTION.fullmatch(new[0])
+    return not (stutters or has_two_verbs) and keeps_facts(text, _swapped(text, [swap]))
 
 
 def _swapped(text: str, swaps: list[Swap]) -> str:

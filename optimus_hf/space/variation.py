@@ -8,7 +8,7 @@ from ..latent.seeding import child_seed, row_seeds
 from ..models.inputs import Inputs
 from ..models.sentences import tidy
 from .fidelity import FEWEST_CHANGES, changed_words, keeps_facts
-from .judge import Judge, KeptJudge
+from .judge import KeptJudge
 from .refinement import encode
 from .rewording import can_reword, rewordings
 from .runner import Runner
@@ -29,8 +29,7 @@ def variations(
 ) -> list[list[str]]:
     """Up to `n` for each sentence. They depend on no other sentence."""
     if strength != 0 and can_reword(run.model):
-        reader = judge.of(run.model) or Judge(run.model.decoder)
-        return _chosen(run, inputs, rewordings(run, reader, inputs.texts, seed, strength), n)
+        return _chosen(run, inputs, rewordings(run, judge.or_own(run.model), inputs.texts, seed, strength), n)
     latents, sources = encode(run, inputs, budget), [inputs.take([row]) for row in range(len(inputs))]
     strengths = torch.tensor([*_STRENGTHS] * n if strength is None else [strength] * n)
     drawn = run.draw(child_seed(seed, 0), len(strengths))
