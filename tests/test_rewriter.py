@@ -17,7 +17,7 @@ from optimus_hf.latent.regularizers import Blur, blurred
 from optimus_hf.models.optimus.cues import Cues
 from optimus_hf.models.optimus.neighbours import Neighbours
 from optimus_hf.models.optimus.rewriter import Change, changed
-from optimus_hf.space.rewording import _fitted, _swapped
+from optimus_hf.space.rewording import _fitted, _is_sound, _swapped
 from optimus_hf.tasks import LabelConditional
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
 
@@ -132,6 +132,15 @@ def test_variations_are_few_and_right_rather_than_padded(own, caplog, monkeypatc
     assert own.vary(PRESENT, 5, seed=0) == []
 
 
+def test_a_model_varies_without_its_backbone(own, monkeypatch):
+    monkeypatch.setattr("optimus_hf.space.variation._ALIKE", -1)
+    monkeypatch.setattr("optimus_hf.space.rewording._FLUENCY", 0)
+    expected = own.vary(PRESENT, 3, seed=0)
+    monkeypatch.setattr("optimus_hf.space.judge.Judge.of", lambda model: None)
+    alone = LatentSpace(own.model, own.processor)
+    assert own.model.to_memory is not None and alone.vary(PRESENT, 3, seed=0) == expected != []
+
+
 def test_embed_is_the_pretrained_encoder_whatever_the_vae_learns(own, folder, backbone, make_trainer, tmp_path):
     batch = own.processor.encoder_tokenizer(PRESENT, return_tensors="pt")
     pooled = AutoModel.from_pretrained(backbone("bert"))(**batch).last_hidden_state[0].mean(0)
@@ -173,10 +182,11 @@ def test_reading_a_wording_gives_what_the_decoder_would_write(own):
     for options in ({}, {"max_new_tokens": 3}):
         slow = own.model.generate(latents=z, repetition_penalty=1.0, **options)
         assert own.model.generate(latents=z, **options).equal(slow)
-    calls = []
+    calls, own.model.generation_config.latent_size = [], 214  # as an override in from_pretrained leaves it
     hook = own.model.decoder.base_model.register_forward_hook(lambda *_: calls.append(1))
     own.decode(z[:3])
     hook.remove()
+    del own.model.generation_config.latent_size
     assert not calls
 
 
@@ -192,6 +202,7 @@ def test_a_move_is_the_sum_of_its_cues_or_none():
         ([1, 0, 0, 1, 0, 0], []),
     ):
         assert cues.edits_in(torch.tensor(move, dtype=torch.float32)) == expected
+        assert cues(torch.tensor([move], dtype=torch.float32)) == [expected]
 
 
 def test_the_changes_between_two_sentences_lead_from_one_to_the_other(recipe):
@@ -246,3 +257,17 @@ def test_the_judge_gives_in_one_pass_what_a_pass_for_each_would(own):
 def test_a_swap_keeps_capitals_and_articles_right(text, old, new, expected):
     start = text.index(old)
     assert _swapped(text, [_fitted(text, start, start + len(old), new)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "is_sound"),
+    [
+        ("Book lodging accommodations now.", "lodging", "accommodation", False),
+        ("Book lodging now.", "lodging", "accommodation", True),
+        ("What do I have to do?", "I have to", "i've got to", False),
+        ("Now I have to go.", "I have to", "i've got to", True),
+    ],
+)
+def test_a_swap_must_suit_the_words_beside_it(text, old, new, is_sound):
+    start = text.index(old)
+    assert _is_sound(text, _fitted(text, start, start + len(old), new)) == is_sound

@@ -23,6 +23,14 @@ def test_shapes(space):
     assert space.reconstruct(A) == [A]
 
 
+def test_beams_count_towards_the_batch(space):
+    small, rows = LatentSpace(space.model, space.processor, batch_size=4), []
+    hook = space.model.decoder.register_forward_hook(lambda _, __, output: rows.append(len(output.logits)))
+    assert len(small.sample(5, seed=0, num_beams=2, max_new_tokens=2)) == 5
+    hook.remove()
+    assert max(rows) == 4
+
+
 def test_batching_keeps_the_order_and_shows_progress(space, capsys):
     small = LatentSpace(space.model, space.processor, batch_size=5)
     latents = small.encode(iter(SENTENCES))

@@ -42,6 +42,16 @@ class Wording:
         """The root mean square of each move, `[batch]`."""
         return self.move.norm(dim=1) / self.move.shape[1] ** 0.5
 
+    @property
+    def is_unmoved(self) -> Tensor:
+        """Whether each row has a wording and lies where it was encoded, so that it stands for exactly those tokens."""
+        return (self.lengths > 0) & (self.distance <= UNMOVED)
+
+    @property
+    def is_moved(self) -> Tensor:
+        """Whether each row has a wording that is only a draft."""
+        return (self.lengths > 0) & (self.distance > UNMOVED)
+
     def sentences(self) -> list[list[int]]:
         return [[token for token in row if token != EMPTY] for row in self.tokens.tolist()]
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor
 
 from ..latent.seeding import child_seed, settled
 from ..models.inputs import Inputs
+from ..models.modes import inference
+from ..models.optimus.decoding import Nudge
+from ..models.optimus.modeling_optimus import OptimusForVAE
 from ..models.sentences import tidy
 from .judge import Judge, KeptJudge
 from .path_search import PathSearch, by_letters
@@ -24,6 +26,7 @@ logger = logging.getLogger(__name__)
 _EXTRA_TOKENS = 2  # room beyond the longer end
 _FAINT = 0.3  # the share of its latent under which a sentence is judged, where there is no pretrained decoder
 _STUTTER = 2.5
+_VOCABULARY = 2048  # tokens
 _LENGTHS = {*LENGTH_OPTIONS, "min_new_tokens", "min_length"}
 
 
@@ -42,6 +45,7 @@ def gradual_path(
     form = given.conditions[-1] if given.conditions else None
     if run.model.config.reads_latent:
         seeds = (child_seed(seed, number) for number in count())
+        options = options or _vocabulary_between(run, given, latents)  # a caller's options may ask for any token
         reader = _Reader(run.quietly(), judge.of(run.model), form, longest + _EXTRA_TOKENS, options, seeds)
         search = PathSearch(reader.write, reader.encode, reader.faults, torch.Generator().manual_seed(seed), run.quiet)
         found = search.between(ends, latents, steps)
@@ -62,12 +66,24 @@ def _check_options(options: dict[str, Any]) -> None:
             )
 
 
+def _vocabulary_between(run: Runner, ends: Inputs, latents: Tensor) -> dict[str, Tensor]:
+    """An option of `generate`: the ends' tokens, and those likeliest anywhere in them under the latent halfway."""
+    model = run.model
+    if not isinstance(model, OptimusForVAE) or model.config.decoder.vocab_size <= 2 * _VOCABULARY:
+        return {}
+    batch = ends.batch(run.processor).to(model.device)
+    ids, mask = batch["input_ids"], batch["attention_mask"]
+    with inference(model):
+        logits = model(ids[:, :-1], mask[:, :-1], latents=run.blank(latents.mean(0))).logits[mask[:, 1:].bool()]
+    return {"_vocabulary": torch.cat([ids.flatten(), logits.log_softmax(1).amax(0).topk(_VOCABULARY).indices])}
+
+
 def _stretched(sentences: list[str], steps: int) -> list[str]:
     """`steps` strings, in which each of `sentences` repeats about as often as any other."""
     return [sentences[(2 * step + 1) * len(sentences) // (2 * steps)] for step in range(steps)]
 
 
-class _FavourTokens(LogitsProcessor):
+class _FavourTokens(Nudge):
     """Adds `bonus` to the logit of each of a row's `tokens`, in whatever order, until that token is written."""
 
     def __init__(self, tokens: Tensor, bonus: float) -> None:
@@ -75,7 +91,8 @@ class _FavourTokens(LogitsProcessor):
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         tokens = self.tokens.repeat_interleave(len(scores) // len(self.tokens), 0)  # a row's beams are consecutive
-        return scores + torch.zeros_like(scores).scatter_(1, tokens, self.bonus).scatter_(1, input_ids[:, 1:], 0.0)
+        is_due = (tokens[..., None] != input_ids[:, None, 1:]).all(2)
+        return scores.scatter(1, tokens, scores.gather(1, tokens) + self.bonus * is_due)
 
 
 @dataclass
@@ -89,6 +106,7 @@ class _Reader:
     options: dict[str, Any]
     seeds: Iterator[int]  # for options that sample the words
     cut: set[str] = field(default_factory=set)  # sentences that the caller's own length limit cut
+    encoded: dict[str, Tensor] = field(default_factory=dict)  # whole latents
 
     def write(self, latents: Tensor, neighbours: list[tuple[str, str]], bonus: float) -> list[str]:
         """An empty string stands for a sentence that outran `room`, or that the model could not read again."""
@@ -106,15 +124,18 @@ class _Reader:
 
     def encode(self, texts: list[str]) -> Tensor:
         """The search moves among learned parts."""
-        return self.run.posterior(self.run.inputs(texts, self.form)).learned.mean
+        return self._whole(texts)[:, : self.run.model.config.learned_size]
+
+    def _whole(self, texts: list[str]) -> Tensor:
+        if new := [text for text in dict.fromkeys(texts) if text not in self.encoded]:
+            self.encoded.update(zip(new, self.run.posterior(self.run.inputs(new, self.form)).mean, strict=True))
+        return torch.stack([self.encoded[text] for text in texts])
 
     def _worded(self, learned: Tensor, neighbours: list[tuple[str, str]]) -> Tensor:
         """Each point takes the wording of its nearer neighbour, if the model has one, and is written as its edit."""
         if not self.run.model.config._has_wording:
             return learned
-        texts = list(dict.fromkeys(text for pair in neighbours for text in pair))
-        rows = torch.tensor([[texts.index(text) for text in pair] for pair in neighbours])
-        pairs = self.run.posterior(Inputs(texts)).mean[rows]
+        pairs = self._whole([text for pair in neighbours for text in pair]).unflatten(0, (-1, 2))
         nearer = (pairs[..., : learned.shape[1]] - learned[:, None]).norm(dim=2).argmin(1)
         return torch.cat([learned, pairs[torch.arange(len(pairs)), nearer, learned.shape[1] :]], 1)
 

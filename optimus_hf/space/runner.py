@@ -101,7 +101,8 @@ class Runner:
             raise ValueError(f"Name the form with condition=, one of {', '.join(known)}.")
         seeds = _seeds if seed is None else row_seeds(settled(seed), len(latents))
         writer = Writer(self.model, self.processor, options)
-        rows = self.batches([1] * len(latents), "Decoding", 1 if writer.takes_one_row else None)
+        size = 1 if writer.takes_one_row else max(1, self.batch_size // writer.rows_for_each)
+        rows = self.batches([1] * len(latents), "Decoding", size)
         return writer.write(latents, rows, forms or (), seeds, _steering)
 
     def decode(self, latents: Any, **options: Any) -> list[str]:

@@ -44,6 +44,11 @@ class Writer:
         """Whether transformers supports these options only for a batch of one."""
         return "streamer" in self.options
 
+    @property
+    def rows_for_each(self) -> int:
+        """How many rows the decoder computes for one latent."""
+        return max(self.setting("num_beams") or 1, self.setting("num_return_sequences") or 1)
+
     def write(
         self,
         latents: Tensor,
@@ -86,7 +91,7 @@ class Writer:
         """Adds the logits processors that must know which of the caller's rows a batch holds."""
         ours = [] if steering is None else [steering(rows)]
         if allowed := options.pop("prefix_allowed_tokens_fn", None):
-            each = max(self.setting("num_beams") or 1, self.setting("num_return_sequences") or 1)
+            each = self.rows_for_each
             ours.append(PrefixConstrainedLogitsProcessor(lambda place, ids: allowed(rows[place], ids), each))
         if ours:
             options["logits_processor"] = LogitsProcessorList([*ours, *options.get("logits_processor", ())])

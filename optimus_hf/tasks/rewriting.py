@@ -4,16 +4,16 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import LogitsProcessor
 
 from ..models.inputs import Inputs
+from ..models.optimus.decoding import Nudge
 from ..space import LatentSpace
 from ..space.runner import LENGTH_OPTIONS
 
 _EXTRA_TOKENS = 12  # room beyond the longest source
 
 
-class FollowSource(LogitsProcessor):
+class FollowSource(Nudge):
     """Adds `bonus` to the logit of each token that follows the last one written, anywhere in that row's source.
 
     A pair of tokens that was written already earns nothing more, or a repeated word would start a loop.

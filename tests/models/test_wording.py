@@ -35,6 +35,25 @@ def test_any_decoder_writes_an_unmoved_wording(build, decoder, injection, option
     assert processor.batch_decode(ids, skip_special_tokens=True) == UNSEEN
 
 
+@pytest.mark.parametrize("worded", [False, True])
+def test_a_shortlist_changes_nothing_but_the_choice_of_tokens(build, worded):
+    model, processor = build(**WORDED)
+    z = moved(encoded(model, processor))
+    z = z if worded else with_blank(z[:, :8], WIDTH)
+    every, few = torch.arange(model.config.decoder.vocab_size).flip(0), torch.arange(20, 30)
+
+    def write(**options):
+        return model.generate(latents=z, max_new_tokens=6, **options)
+
+    assert write(_vocabulary=every).equal(write())
+    offered = model._inject(z, few).shortlist.tokens.tolist()
+    assert set(few.tolist()) <= set(offered) and (len(offered) > len(few)) == worded
+    if worded:
+        assert set(write(_vocabulary=few)[:, 1:].flatten().tolist()) <= {*offered, processor.tokenizer.pad_token_id}
+    else:
+        assert write(_vocabulary=few).equal(write(suppress_tokens=sorted({*every.tolist()} - {*offered})))
+
+
 def test_streamers_prompts_and_bans_are_honoured(build):
     model, processor = build(**WORDED)
     z, ids = encoded(model, processor)[:1], processor(UNSEEN[0], return_tensors="pt")["input_ids"]

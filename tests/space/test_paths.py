@@ -58,6 +58,12 @@ def test_each_sentence_is_decoded_near_the_line(space, decoded):
     assert max((line - latent).norm(dim=1).min() for latent, _ in decoded) <= 1.01 * RADIUS * (end - start).norm()
 
 
+def test_a_large_vocabulary_is_cut_to_what_the_ends_make_likely(space, monkeypatch):
+    monkeypatch.setattr("optimus_hf.space.paths._VOCABULARY", 1)
+    words = {word for text in space.interpolate(A, B, 4) for word in units_of(text)}
+    assert len(words - {*units_of(A), *units_of(B)}) <= 1
+
+
 def test_a_path_repeats_and_leaves_the_random_state(space):
     fresh = LatentSpace(space.model, space.processor)  # which has yet to load its judge
     state = torch.get_rng_state()

@@ -25,6 +25,13 @@ class Cues(nn.Module):
         self.register_buffer("kinds", torch.zeros(config.rewrite_cues, dtype=torch.long))
 
     @torch.no_grad()
+    def forward(self, moves: Tensor) -> list[list[tuple[int, float]]]:
+        """`edits_in` each move. Most of those that ask for none are far from any sum of cues, which is quick to see."""
+        moves, span = moves.cpu(), torch.linalg.qr(self.vectors.float().cpu().T).Q
+        is_near = ((moves @ span).norm(dim=1) >= _EXPLAINED * moves.norm(dim=1)).tolist()
+        return [self.edits_in(move) if near else [] for move, near in zip(moves, is_near, strict=True)]
+
+    @torch.no_grad()
     def edits_in(self, move: Tensor) -> list[tuple[int, float]]:
         """The kinds that add up to `move`, in the order to make them, each with its eagerness. By matching pursuit."""
         move, cues, kinds = move.cpu(), self.vectors.float().cpu(), self.kinds.tolist()

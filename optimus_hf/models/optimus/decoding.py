@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Cache, GenerationConfig
+from transformers import Cache, GenerationConfig, LogitsProcessor
 
 from ...checks import check_integer
 from ...cpu.switch import is_tuned
-from ...latent.wording import UNMOVED, read_wording
+from ...latent.wording import read_wording
 from .injection import Injection
 
 # Under these settings nobody sees the cache or the logits, and a row ends at the end token and nowhere else.
@@ -27,14 +27,29 @@ _PLAIN = {
     "no_repeat_ngram_size",
     "num_return_sequences",
 }
-_ALWAYS_SAVED = {"bos_token_id", "eos_token_id", "pad_token_id", "use_cache", "transformers_version"}
+_ALWAYS_SAVED = {
+    "bos_token_id",
+    "eos_token_id",
+    "pad_token_id",
+    "use_cache",
+    "transformers_version",
+    "_from_model_config",
+}
+_SETTINGS = vars(GenerationConfig()).keys()
+
+
+class Nudge(LogitsProcessor):
+    """One that only adds to each row's own scores. It has no use for the logits of a row that has finished."""
 
 
 class Decoding:
-    """Keeps the projection of z between tokens and, given an `end_token`, stops computing the rows that wrote it."""
+    """Keeps the projection of z between tokens and, given an `end_token`, stops computing the rows that wrote it.
 
-    def __init__(self, end_token: int | None) -> None:
-        self.end_token = end_token
+    With a `vocabulary`, the decoder may leave out every other token, but for those that the editor offers.
+    """
+
+    def __init__(self, end_token: int | None, vocabulary: Tensor | None = None) -> None:
+        self.end_token, self.vocabulary = end_token, vocabulary
         self.latents: Any = None
         self.injection: Any = None
         self.rows: Tensor | None = None  # those still computed; None means all
@@ -69,6 +84,8 @@ def cache_in(decoder_options: Mapping[str, Any]) -> Cache | None:
 def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: torch.device) -> Decoding | None:
     """A `Decoding` for a call with these keyword arguments, or None if they are not known to allow one."""
     others = _named(settings, saved) - _PLAIN
+    if all(isinstance(each, Nudge) for each in settings.get("logits_processor") or ()):
+        others -= {"logits_processor"}
     if others - {"num_beams", "length_penalty"}:
         return None
     # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
@@ -87,7 +104,7 @@ def read_or_write(model: Any, write: Callable[..., Tensor], settings: dict[str, 
     wording = read_wording(latents, config.learned_size, config.decoder.vocab_size)
     room = model.max_decoder_tokens if settings.get("max_new_tokens") is None else settings["max_new_tokens"]
     check_integer("max_new_tokens", room, 1, model.max_decoder_tokens)
-    is_read = ((wording.lengths > 0) & (wording.distance <= UNMOVED)).tolist()
+    is_read = wording.is_unmoved.tolist()
     if not any(is_read):
         return write(**settings)
     others = [row for row, read in enumerate(is_read) if not read]
@@ -101,4 +118,5 @@ def read_or_write(model: Any, write: Callable[..., Tensor], settings: dict[str, 
 
 def _named(settings: Mapping[str, Any], saved: GenerationConfig) -> set[str]:
     given = {name for name, value in settings.items() if not (name == "return_dict_in_generate" and not value)}
-    return given | saved.to_diff_dict().keys() - _ALWAYS_SAVED
+    # from_pretrained copies its overrides of the model's configuration here, where they mean nothing.
+    return given | (saved.to_diff_dict().keys() & _SETTINGS) - _ALWAYS_SAVED

@@ -6,12 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from ...latent.wording import EMPTY, UNMOVED, Wording, read_wording, with_wording
+from ...latent.wording import EMPTY, Wording, read_wording, with_wording
 from ..modes import inference
-from .backbones import vocabulary_head
-from .editor import Choices, Prediction
+from .editor import Choices, Draft, Prediction
 from .neighbours import Neighbours
 
 logger = logging.getLogger(__name__)
@@ -36,9 +34,9 @@ class Editing:
             return latents
         config = model.config
         wording = read_wording(latents, config.learned_size, config.decoder.vocab_size)
-        moved = ((wording.lengths > 0) & (wording.distance > UNMOVED)).nonzero()[:, 0].tolist()
+        moved = wording.is_moved.nonzero()[:, 0].tolist()
         with torch.autocast(latents.device.type, enabled=False):
-            edits = {row: found for row in moved if (found := model.cues.edits_in(wording.move[row]))}
+            edits = {row: found for row, found in zip(moved, model.cues(wording.move[moved]), strict=True) if found}
             sentences = dict(zip(edits, wording.select(list(edits)).sentences(), strict=True))
             for turn in range(max(map(len, edits.values()), default=0)):
                 rows = [row for row in edits if turn < len(edits[row])]
@@ -52,35 +50,27 @@ class Editing:
         whole = with_wording(latents[rows, : config.learned_size], tokens, config.wording_tokens)
         return latents.index_put((tokens.new_tensor(rows),), whole)
 
-    def predict(self, model: Any, wording: Wording, written: Tensor, inputs: dict[str, Any]) -> Any:
-        """The decoder's output for `inputs`, with the editor's logits."""
-        kept = inputs.pop("logits_to_keep")
-        # Asking the whole decoder for its hidden states would leave hooks on it that cannot be pickled.
-        output = dict(model.decoder.base_model(**inputs | {"return_dict": True}))
-        hidden = output.pop("last_hidden_state")
-        logits = vocabulary_head(model.decoder)(hidden[:, -kept:])
-        return CausalLMOutputWithPast(logits=self._logits(model, wording, written, hidden, logits), **output)
-
-    def _logits(self, model: Any, wording: Wording, written: Tensor, hidden: Tensor, logits: Tensor) -> Tensor:
-        """`logits` `[batch, kept, vocabulary]`, those of the last places of `written`, as the editor has them."""
+    def logits(self, model: Any, draft: Draft, written: Tensor, prediction: Prediction) -> Tensor:
+        """The editor's, for the decoder's `prediction` `[batch, kept, …]` of the last places of `written`."""
+        hidden, logits = prediction.hidden, prediction.logits
         kept = logits.shape[1]
-        rows, columns = (wording.lengths > 0)[:, None].expand(-1, kept).nonzero(as_tuple=True)
+        rows, columns = (draft.wording.lengths > 0)[:, None].expand(-1, kept).nonzero(as_tuple=True)
         if not len(rows):
             return logits
-        prediction = Prediction(hidden[:, -kept:][rows, columns], logits[rows, columns])
+        worded = Prediction(hidden[rows, columns], logits[rows, columns], prediction.tokens)
         places = rows, columns + written.shape[1] - kept, torch.arange(len(rows), device=rows.device)
-        choices = model.editor(wording, written, places, prediction, self.neighbours_in(model))
-        return logits.float().index_put((rows, columns), choices.log_probabilities(prediction.logits))
+        choices = model.editor(draft, written, places, worded, self.neighbours_in(model))
+        return logits.float().index_put((rows, columns), choices.log_probabilities(worded))
 
     def losses(
-        self, model: Any, wording: Wording, ids: Tensor, scored: Places, prediction: Prediction, losses: Tensor
+        self, model: Any, draft: Draft, ids: Tensor, scored: Places, prediction: Prediction, losses: Tensor
     ) -> Tensor:
         """The decoder's `losses` at the `scored` places, with the editor's in the rows that have a wording."""
-        (worded,) = (wording.lengths[scored[0]] > 0).nonzero(as_tuple=True)
+        (worded,) = (draft.wording.lengths[scored[0]] > 0).nonzero(as_tuple=True)
         if not len(worded):
             return losses
         places = scored[0][worded], scored[1][worded], worded
-        choices = model.editor(wording, ids[:, :-1], places, prediction, self.neighbours_in(model))
+        choices = model.editor(draft, ids[:, :-1], places, prediction, self.neighbours_in(model))
         return losses.index_put((worded,), _losses(choices, ids, places, losses))
 
     def training_losses(
@@ -96,9 +86,10 @@ class Editing:
         drafts, predicted = (rows[:, None] == scored[0]).nonzero(as_tuple=True)
         places = drafts, scored[1][predicted], predicted
         fixed = Prediction(prediction.hidden.detach(), prediction.logits.detach())
-        choices = model.editor(wording, ids[rows, :-1], places, fixed, neighbours)
+        draft = model.editor.draft(wording, neighbours)
+        choices = model.editor(draft, ids[rows, :-1], places, fixed, neighbours)
         edited = _losses(choices, ids[rows], places, losses.detach())
-        aims = _AIM * _misaim(model.editor.pointed_at(wording), sentences, rows, wording, neighbours)
+        aims = _AIM * _misaim(draft.wanted, sentences, rows, wording, neighbours)
         return edited.new_zeros(len(ids)).index_add(0, rows[drafts], edited).index_add(0, rows, aims)
 
     def has_drafts(self) -> bool:

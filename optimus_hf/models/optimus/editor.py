@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...latent.alignment import align
-from ...latent.wording import EMPTY, UNMOVED, Wording
+from ...latent.wording import EMPTY, Wording
 from .configuration_optimus import OptimusConfig
 from .neighbours import NEIGHBOURS, Neighbours
 
@@ -30,11 +30,31 @@ _CERTAIN = 30.0  # in nats, the lead of the draft's next token in an unmoved lat
 
 
 @dataclass(frozen=True)
+class Draft:
+    """Wordings, with what the editor reads of their moves. None of it changes as a sentence is written."""
+
+    wording: Wording
+    wanted: Tensor  # [batch, hidden]: towards the embeddings of the tokens that a move adds, away from those it drops
+    suggested: Tensor  # [batch, _SUGGESTED], the tokens nearest to that
+
+    def select(self, rows: Tensor) -> "Draft":
+        return Draft(self.wording.select(rows), self.wanted[rows], self.suggested[rows])
+
+
+@dataclass(frozen=True)
 class Prediction:
     """The decoder's, at some places of a batch."""
 
     hidden: Tensor  # [places, hidden]
     logits: Tensor  # [places, vocabulary]
+    tokens: Tensor | None = None  # sorted, those that the logits are for, if not the whole vocabulary
+
+    def columns(self, tokens: Tensor) -> Tensor:
+        return tokens if self.tokens is None else torch.searchsorted(self.tokens, tokens)
+
+    def likeliest(self, count: int) -> Tensor:
+        columns = self.logits.topk(count).indices
+        return columns if self.tokens is None else self.tokens[columns]
 
 
 @dataclass(frozen=True)
@@ -49,11 +69,11 @@ class Choices:
         chosen = self.weights[:, None, :-1].masked_fill(self.tokens[:, None] != tokens[..., None], -torch.inf)
         return torch.cat([chosen, (self.weights[:, -1:] + decoders)[..., None]], 2).logsumexp(2)
 
-    def log_probabilities(self, logits: Tensor) -> Tensor:
-        """Of the whole vocabulary."""
-        decoders = logits.float().log_softmax(1)
-        ours = self.log_probability(self.tokens, decoders.gather(1, self.tokens))
-        return (decoders + self.weights[:, -1:]).scatter(1, self.tokens, ours)
+    def log_probabilities(self, prediction: Prediction) -> Tensor:
+        """Of every token that `prediction` has a logit for."""
+        decoders, columns = prediction.logits.float().log_softmax(1), prediction.columns(self.tokens)
+        ours = self.log_probability(self.tokens, decoders.gather(1, columns))
+        return (decoders + self.weights[:, -1:]).scatter(1, columns, ours)
 
 
 class Editor(nn.Module):
@@ -76,13 +96,18 @@ class Editor(nn.Module):
         self.change = nn.Linear(width, width, bias=False)
         self.score = nn.Linear(width, 1, bias=False)
 
-    def pointed_at(self, wording: Wording) -> Tensor:
-        """`[batch, hidden]`: towards the embeddings of the tokens that the move adds, and away from those it drops."""
-        return self.move_to_words(self._scaled_move(wording)).float()
+    def draft(self, wording: Wording, neighbours: Neighbours) -> Draft:
+        wanted = self.move_to_words(self._scaled_move(wording)).float()
+        return Draft(wording, wanted, neighbours.nearest_to(wanted, _SUGGESTED))
+
+    def reach(self, draft: Draft, neighbours: Neighbours) -> Tensor:
+        """Every token that it can offer for these drafts, beside the decoder's own best."""
+        own = self._padded(draft.wording).unique()
+        return torch.cat([own, neighbours.of(own).flatten(), draft.suggested.flatten()])
 
     def forward(
         self,
-        wording: Wording,
+        draft: Draft,
         written: Tensor,
         places: tuple[Tensor, Tensor, Tensor],
         prediction: Prediction,
@@ -90,22 +115,18 @@ class Editor(nn.Module):
     ) -> Choices:
         """
         Args:
-            wording: with no blank row among those of `places`.
+            draft: with no blank row among those of `places`.
             written: `[batch, length]`, from the start token on.
             places: for each token to choose, its row, the column of the token before it, and its row in `prediction`.
         """
         rows, columns, predicted = places
-        dtype = self.score.weight.dtype
-        drafts = F.pad(wording.tokens, (0, len(_COPIED)), value=EMPTY)
-        drafts = drafts.masked_fill(drafts == EMPTY, self.end_token)
+        dtype, wording = self.score.weight.dtype, draft.wording
+        drafts = self._padded(wording)
         cosines = neighbours.vectors(written[:, 1:]) @ neighbours.vectors(drafts).mT
         pointers, distances = align(written[:, 1:, None] == drafts[:, None], cosines, wording.lengths)
         pointer = pointers[rows, columns]
         copied = drafts[rows[:, None], pointer[:, None] + rows.new_tensor(_COPIED)]
-        wanted = self.pointed_at(wording)
-        near = neighbours.of(copied)
-        likely = prediction.logits.topk(_LIKELY).indices[predicted]
-        suggested = neighbours.nearest_to(wanted, _SUGGESTED)[rows]
+        near, likely, suggested = neighbours.of(copied), prediction.likeliest(_LIKELY)[predicted], draft.suggested[rows]
         tokens = torch.cat([copied, near[:, 0], near[:, [1, -1], :_FEW_NEIGHBOURS].flatten(1), likely, suggested], 1)
 
         # Each distinct token is embedded once. The last column is the token just written.
@@ -115,8 +136,8 @@ class Editor(nn.Module):
         embedded, last, index = embedded[:, :-1], embedded[:, -1], index[:, :-1]
         firsts, first = index[:, 0].unique(return_inverse=True)
         likeness = (vectors[firsts] @ vectors.T)[first[:, None], index].float()
-        pull = (wanted @ vectors.T)[rows[:, None], index].float()
-        logits = prediction.logits[predicted[:, None], tokens].float()
+        pull = (draft.wanted @ vectors.T)[rows[:, None], index].float()
+        logits = prediction.logits[predicted[:, None], prediction.columns(tokens)].float()
         surprise = (prediction.logits.float().logsumexp(1)[predicted, None] - logits).clamp(max=25) / 5
         surplus = _count(tokens, written[rows, 1:], columns) - _count(tokens, drafts[rows], pointer)
         traits = torch.stack(
@@ -145,8 +166,12 @@ class Editor(nn.Module):
         repeats = (surplus - 1).clamp_min(0) + 2 * (tokens == written[rows, columns, None])
         repeats[:, : len(_COPIED)] = 0
         scores = torch.cat([self.score(F.gelu(mixed))[..., 0].float() - _REPEAT * repeats, leave.float()], 1)
-        copy = torch.where(size <= UNMOVED, scores.amax(1) + _CERTAIN, scores[:, 0])
+        copy = torch.where(wording.is_unmoved[rows], scores.amax(1) + _CERTAIN, scores[:, 0])
         return Choices(tokens, torch.cat([copy[:, None], scores[:, 1:]], 1).log_softmax(1))
+
+    def _padded(self, wording: Wording) -> Tensor:
+        tokens = F.pad(wording.tokens, (0, len(_COPIED)), value=EMPTY)
+        return tokens.masked_fill(tokens == EMPTY, self.end_token)
 
     def _scaled_move(self, wording: Wording) -> Tensor:
         """A word moves a long sentence less than a short one, so large moves are brought to one size."""

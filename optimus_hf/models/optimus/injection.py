@@ -4,21 +4,23 @@ from dataclasses import dataclass
 
 from torch import Tensor, nn
 
-from ...latent.wording import Wording
 from .backbones import NO_MEMORY, refuse
 from .configuration_optimus import OptimusConfig
+from .editor import Draft
+from .shortlist import Shortlist
 
 
 @dataclass(frozen=True)
 class Injection:
     embedding: Tensor | None  # [batch, 1, hidden], added to every token
     memory: list[tuple[Tensor, Tensor]] | None
-    wording: Wording | None  # None if every row's is blank
+    draft: Draft | None  # None if every row's wording is blank
+    shortlist: Shortlist | None = None
 
     def select(self, rows: Tensor) -> "Injection":
         embedding = None if self.embedding is None else self.embedding[rows]
         memory = self.memory and [(keys[rows], values[rows]) for keys, values in self.memory]
-        return Injection(embedding, memory, self.wording and self.wording.select(rows))
+        return Injection(embedding, memory, self.draft and self.draft.select(rows), self.shortlist)
 
 
 class LatentMemory(nn.Module):

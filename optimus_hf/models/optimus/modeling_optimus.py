@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, AutoModelForCausalLM, GenerationConfig, PreTrainedModel
 from transformers import initialization as init
+from transformers.modeling_outputs import CausalLMOutputWithPast
 from transformers.utils import can_return_tuple
 
 from ...checks import check_number
@@ -36,6 +37,7 @@ from .injection import Injection, LatentMemory
 from .pooling import pooled_features
 from .processing_optimus import OptimusProcessor
 from .rewriter import Rewriter
+from .shortlist import Shortlist
 from .trials import try_backbones
 
 
@@ -289,7 +291,7 @@ class OptimusForVAE(TextVAE):
             options = {"attention_mask": attention_mask, "logits_to_keep": logits_to_keep, **kwargs}
             (state := _decoding or Decoding(None)).drop_finished(input_ids, options)
             if state.injection is None or latents is not state.latents:  # a hook may steer z as the sentence is written
-                state.keep(latents, self._inject(z))
+                state.keep(latents, self._inject(z, state.vocabulary))
             return self._predict(input_ids, position_ids, state, _written, options)
 
         # The last token predicts nothing, so it is not read.
@@ -305,7 +307,7 @@ class OptimusForVAE(TextVAE):
         with fast_linears(self.decoder):
             decoded = self.decoder.base_model(**inputs, **options)
             head, hidden = backbones.vocabulary_head(self.decoder), decoded.last_hidden_state[scored]
-            logits = head(hidden) if trains_editor or injection.wording is not None else None
+            logits = head(hidden) if trains_editor or injection.draft is not None else None
             if _softmax is not None:
                 if not isinstance(head, nn.Linear):
                     raise ValueError("sampled_softmax does not suit a decoder that scales its logits. Leave it at 0.")
@@ -319,8 +321,8 @@ class OptimusForVAE(TextVAE):
             ids, prediction = torch.where(labels == -100, input_ids, labels), Prediction(hidden, logits)
             if trains_editor:
                 editing = self._editing.training_losses(self, ids, scored, prediction, token_nll)
-            if injection.wording is not None:
-                token_nll = self._editing.losses(self, injection.wording, ids, scored, prediction, token_nll)
+            if injection.draft is not None:
+                token_nll = self._editing.losses(self, injection.draft, ids, scored, prediction, token_nll)
         nll = token_nll.new_zeros(targets.shape).index_put(scored, token_nll).sum(1)
         states = {name: decoded.get(name) for name in ("hidden_states", "attentions")}
         return self.vae_output(nll, labels, posterior, z, read, editing=editing, **states)
@@ -334,20 +336,32 @@ class OptimusForVAE(TextVAE):
     ) -> Any:
         inputs = self._decoder_inputs(state.select(input_ids), state.select(position_ids), state.injection)
         options["attention_mask"] = state.select(options["attention_mask"])
-        wording = state.injection.wording
-        if wording is not None and written is None and (cache := cache_in(options)) and cache.get_seq_length():
+        injection = state.injection
+        if injection.draft is not None and written is None and (cache := cache_in(options)) and cache.get_seq_length():
             raise ValueError(
                 "A latent with a wording needs all the tokens so far. Leave the cache out, or use generate."
             )
-        with fast_linears(self.decoder):
-            if wording is None:
+        if injection.draft is None and injection.shortlist is None:
+            with fast_linears(self.decoder):
                 output = self.decoder(**inputs, **options)
-            else:
-                written = state.select(input_ids if written is None else written)
-                output = self._editing.predict(self, wording, written, inputs | options)
+        else:
+            written = state.select(input_ids if written is None else written)
+            output = self._predict_in_parts(injection, written, inputs | options)
         if state.rows is not None:
             output.logits = state.restore(output.logits, len(input_ids))
         return output
+
+    def _predict_in_parts(self, injection: Injection, written: Tensor, inputs: dict[str, Any]) -> Any:
+        kept, shortlist = inputs.pop("logits_to_keep"), injection.shortlist
+        with fast_linears(self.decoder):
+            # Asking the whole decoder for its hidden states would leave hooks on it that cannot be pickled.
+            output = dict(self.decoder.base_model(**inputs | {"return_dict": True}))
+            hidden = output.pop("last_hidden_state")[:, -kept:]
+            logits = (shortlist or backbones.vocabulary_head(self.decoder))(hidden)
+        if injection.draft is not None:
+            prediction = Prediction(hidden, logits, shortlist.tokens if shortlist else None)
+            logits = self._editing.logits(self, injection.draft, written, prediction)
+        return CausalLMOutputWithPast(logits=shortlist.spread(logits) if shortlist else logits, **output)
 
     def generate(self, *args: Any, **kwargs: Any) -> Any:
         """transformers' `generate`, writing one sentence for each row of `latents` (`[n, latent]` or `[latent]`).
@@ -368,19 +382,27 @@ class OptimusForVAE(TextVAE):
         """Whether nothing can steer z, or change the logits, as a sentence is written."""
         return type(self).forward is OptimusForVAE.forward and not (self._forward_pre_hooks or self._forward_hooks)
 
-    def _write(self, *args: Any, **kwargs: Any) -> Any:
+    def _write(self, *args: Any, _vocabulary: Tensor | None = None, **kwargs: Any) -> Any:
         if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
             layers = getattr(self.config.decoder, "layer_types", None) or ()
             drops_rows = set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
-            kwargs["_decoding"] = decoding if drops_rows else Decoding(None)
+            kwargs["_decoding"] = Decoding(decoding.end_token if drops_rows else None, _vocabulary)
         return super().generate(*args, **kwargs)
 
-    def _inject(self, latents: Tensor) -> Injection:
-        learned = latents[:, : self.config.learned_size]
+    def _inject(self, latents: Tensor, vocabulary: Tensor | None = None) -> Injection:
+        learned, draft, shortlist = latents[:, : self.config.learned_size], None, None
+        if self.editor is not None and (wording := self._wording(latents)) is not None:
+            neighbours = self._editing.neighbours_in(self)
+            draft = self.editor.draft(wording, neighbours)
+            if vocabulary is not None:
+                vocabulary = torch.cat([vocabulary, self.editor.reach(draft, neighbours)])
+        if vocabulary is not None and type(head := backbones.vocabulary_head(self.decoder)) is nn.Linear:
+            shortlist = Shortlist(head, vocabulary)
         return Injection(
             None if self.to_embedding is None else self.to_embedding(learned)[:, None],
             None if self.to_memory is None else self.to_memory(learned),
-            self._wording(latents),
+            draft,
+            shortlist,
         )
 
     def _wording(self, latents: Tensor) -> Wording | None:
