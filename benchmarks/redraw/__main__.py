@@ -13,12 +13,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from . import jobs, models, paths, recurrent, speed, studies, tasks, wording
+from . import jobs, models, paths, recurrent, scale, speed, studies, tasks, wording
 from .markdown import plain
 
 ROOT = Path(__file__).parents[2]
 RESULTS, DOCS = ROOT / "benchmarks/results", ROOT / "docs"
-_PARTS = jobs, models, paths, recurrent, speed, tasks, wording
+_PARTS = jobs, models, paths, recurrent, scale, speed, tasks, wording
 _DRAWINGS = {name: drawing for part in _PARTS for name, drawing in part.DRAWINGS.items()}
 _PLACE = re.compile(r"(?<=<!-- table: )(\S+) -->\n.*?(?=<!-- /table -->)", re.DOTALL)
 

@@ -1,4 +1,4 @@
-"""The results of benchmarks/tasks and benchmarks/streaming.py, beside the Optimus paper's figures."""
+"""The results of benchmarks/tasks, beside the Optimus paper's figures."""
 
 from typing import Any
 
@@ -25,18 +25,6 @@ _PAPER_GLUE = {
     "wnli": ("WNLI", (0.563, 0.577), (0.563, 0.507)),
 }
 _METRICS = {"f1": "F1", "matthews": "Matthews", "spearman": "Spearman", "accuracy": "accuracy"}
-
-
-def _streaming(results: list[dict[str, float]]) -> dict[str, Any]:
-    rows = (
-        [
-            f"{each['sentences']:,}",
-            f"{each['peak_gigabytes']:.2f} GB",
-            *(f"{each[name]:.0f} s" for name in ("seconds_to_first_step", "seconds_to_resume_at_the_end")),
-        ]
-        for each in results
-    )
-    return {"streaming": table(["sentences", "peak memory", "to the first step", "to resume at the end"], rows)}
 
 
 def _labels(results: dict[str, Any]) -> dict[str, Any]:
@@ -118,7 +106,6 @@ def _style(results: dict[str, Any]) -> dict[str, Any]:
 
 
 DRAWINGS = {
-    "streaming": _streaming,
     "labels": _labels,
     "few_labels": _few_labels,
     "feature_maps": _feature_maps,
