@@ -16,7 +16,7 @@ INJECTIONS = ("both", "memory", "embedding")
 POOLINGS = ("pooler", "mean", "summary")
 MAX_WORDING_TOKENS = 2048
 # What a recipe adds to a trained model, with the values of a model that has none of it.
-NO_ADDITIONS: dict[str, Any] = {"directions": None, "rewrites": None}
+NO_ADDITIONS: dict[str, Any] = {"directions": None, "rewrites": None, "typography": None}
 NO_ADDITIONS |= dict.fromkeys(("rewrite_cues", "opinion_tokens", "phrasebook_bytes", "embedder_vocabulary"), 0)
 
 
@@ -39,6 +39,8 @@ class OptimusConfig(TextVAEConfig):
         rewrites, rewrite_cues: the kinds of edit that the model's rewriter knows, if it has one, and the number of
             directions by which it recognises them.
         opinion_tokens: the size of the vocabulary in which the rewriter turns opinions.
+        typography: the tokens of curly apostrophes, which the rewriter reads as straight ones, and of other characters
+            outside ASCII, which it leaves alone.
         phrasebook_bytes: the size of the rewriter's table of phrases that mean the same, for `LatentSpace.vary`.
         embedder_vocabulary: if not 0, the model keeps its encoder as it was pretrained, with this many tokens, for
             `LatentSpace.embed`.
@@ -62,6 +64,7 @@ class OptimusConfig(TextVAEConfig):
     rewrites: list[str] | None = None
     rewrite_cues: int = 0
     opinion_tokens: int = 0
+    typography: dict[str, Any] | None = None
     phrasebook_bytes: int = 0
     embedder_vocabulary: int = 0
     initializer_range: float = 0.02

@@ -16,12 +16,14 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 
 from .configuration_optimus import OptimusConfig
 from .neighbours import Neighbours
+from .typography import Typography
 
 LONGEST = 4  # tokens that one change drops, or adds
 SHAPES = (LONGEST + 1) ** 2  # numbered dropped * (LONGEST + 1) + added, so 0 changes nothing
 _WIDTH, _WRITING = 192, 1024  # beside any but a tiny decoder
 _DROPOUT = 0.1
-_GUESS = 0.03  # the chance of a change's words, under which it is not made
+# The chance of a change's words, under which it is not made. A word has one right form, but many opposites.
+_GUESSED_FORM, _GUESSED_OPINION = 0.4, 0.03
 # One change can turn an opinion as well as another, so the sentence is read again after each.
 _OPINIONS, _PASSES = ("positive", "negative"), 8
 _SHARPNESS = 20.0  # of a softmax over cosines
@@ -53,6 +55,7 @@ class Rewriter(nn.Module):
         width, writing = min(_WIDTH, hidden), min(_WRITING, 2 * hidden)
         self.end_token = config.decoder.eos_token_id
         self.opinions = {kind for kind, name in enumerate(config.rewrites or ()) if name in _OPINIONS}
+        self.typography = Typography(**config.typography or {})
         self.dropout = nn.Dropout(_DROPOUT)
         self.word = nn.Linear(hidden, width)
         self.reader = nn.LSTM(width, width, 2, batch_first=True, bidirectional=True)
@@ -117,18 +120,19 @@ class Rewriter(nn.Module):
         self, sentences: list[list[int]], kinds: list[int], eagerness: list[float], neighbours: Neighbours
     ) -> list[list[int]]:
         """Each sentence with the likeliest edit of its kind. `eagerness`, in nats, adds to the odds of any change."""
-        written, rows = list(sentences), list(range(len(sentences)))
+        written, rows = list(map(self.typography.straightened, sentences)), list(range(len(sentences)))
         for turn in range(_PASSES):
             asked = [(kinds[row], eagerness[row] * (not turn)) for row in rows]
             found = self._changes([written[row] for row in rows], asked, neighbours)
             going = []
             for row, changes in zip(rows, found, strict=True):
+                changes = [change for change in changes if self.typography.allows(written[row], *change)]
                 is_stepwise = kinds[row] in self.opinions
                 written[row] = changed(written[row], changes[:1] if is_stepwise else changes) or written[row]
                 going += [row] * bool(is_stepwise and changes)
             if not (rows := going):
                 break
-        return written
+        return list(map(self.typography.curled_like, written, sentences))
 
     def _changes(
         self, sentences: list[list[int]], asked: list[tuple[int, float]], neighbours: Neighbours
@@ -167,9 +171,10 @@ class Rewriter(nn.Module):
             best, written[going, step] = logits.softmax(1).max(1)
             chances[going] *= best
         found: list[list[Change]] = [[] for _ in reading.tokens]
-        for (row, column, _, shape), tokens, chance in zip(tasks, written.tolist(), chances.tolist(), strict=True):
+        for (row, column, kind, shape), tokens, chance in zip(tasks, written.tolist(), chances.tolist(), strict=True):
             dropped, added = divmod(shape, LONGEST + 1)
-            found[row] += [Change(column, column + dropped, tuple(tokens[:added]))] * (chance >= _GUESS)
+            if chance >= (_GUESSED_OPINION if kind in self.opinions else _GUESSED_FORM):
+                found[row].append(Change(column, column + dropped, tuple(tokens[:added])))
         return found
 
     @torch.no_grad()
