@@ -17,6 +17,7 @@ from optimus_hf.latent.regularizers import Blur, blurred
 from optimus_hf.models.optimus.cues import Cues
 from optimus_hf.models.optimus.neighbours import Neighbours
 from optimus_hf.models.optimus.rewriter import Change, changed
+from optimus_hf.models.optimus.typography import Typography, typography_of
 from optimus_hf.space.rewording import _fitted, _is_sound, _swapped
 from optimus_hf.tasks import LabelConditional
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
@@ -93,6 +94,26 @@ def test_an_edit_by_name_by_examples_and_by_arithmetic(own):
     assert own.edit(PRESENT, direction, num_beams=2) == own.edit(PRESENT, direction, temperature=1.0) == [PAST]
     assert own.score([PAST, PRESENT], own.encode(PRESENT) + direction).exp().round().tolist() == [1, 0]
     assert own.edit(PAST, "past", -1) == [PRESENT] and own.edit(PAST, "present", 0) == [PAST]
+
+
+def test_an_edit_leaves_characters_of_several_bytes_whole(own, monkeypatch):
+    rewriter, tokenizer = own.model.rewriter, own.processor.tokenizer
+    monkeypatch.setattr(rewriter, "typography", Typography(**typography_of(tokenizer)))
+    tokens, dog = tokenizer(" A 你好😀")["input_ids"], tuple(tokenizer(" dog")["input_ids"])
+    for start in range(len(tokens) + 1):
+        for stop in range(start, len(tokens) + 1):
+            change = Change(start, stop, dog)
+            monkeypatch.setattr(rewriter, "_changes", lambda *_, change=change: [[change]])
+            (written,) = rewriter.rewrite([tokens], [0], [0.0], None)
+            assert "你好😀" in tokenizer.decode(written) and (stop or written == [*dog, *tokens])
+
+
+def test_a_curly_apostrophe_is_read_as_a_straight_one_and_written_back():
+    typography = Typography(fixed=[8, 9], curly=[[1, 8, 9, 5], [2, 8, 9, 6]])
+    source = [3, 8, 9, 5, 4, 8, 9, 7]
+    assert typography.straightened(source) == [3, 1, 4, 8, 9, 7]
+    assert typography.curled_like(typography.straightened(source), source) == source
+    assert typography.curled_like([3, 2], source) == [3, 8, 9, 6] and typography.curled_like([3, 2], [3, 1]) == [3, 2]
 
 
 def test_two_edits_add_up(own):
@@ -265,6 +286,10 @@ def test_a_swap_keeps_capitals_and_articles_right(text, old, new, expected):
         ("Book lodging accommodations now.", "lodging", "accommodation", False),
         ("Book lodging now.", "lodging", "accommodation", True),
         ("What do I have to do?", "I have to", "i've got to", False),
+        ("Write to help@shop.com now.", "shop", "store", False),
+        ("See www.example.org/big/table now.", "big", "large", False),
+        ("Dear {big customer}, hello.", "big", "large", False),
+        ("Write to help@x.com or the shop.", "shop", "store", True),
         ("Now I have to go.", "I have to", "i've got to", True),
     ],
 )

@@ -63,10 +63,13 @@ def test_saved_vectors_give_their_sentences(worded, folder, cli, tmp_path):
     assert worded.score(UNSEEN, z).min() > -1e-3 > worded.score(UNSEEN[::-1], z).max()
 
 
-def test_a_sentence_past_the_wording_gets_a_notice(worded, caplog):
+def test_a_sentence_past_the_wording_is_never_cut_in_silence(worded, caplog):
     fits, long = (" ".join(["dog"] * words) for words in (24, 25))
     assert worded.reconstruct([fits]) == [fits] and not caplog.text
-    assert worded.reconstruct([long, fits]) == [fits, fits]
+    for job in (worded.reconstruct, worded.vary, lambda text: worded.edit(text, torch.ones(worded.latent_size))):
+        with pytest.raises(ValueError, match=r"too long.*takes 26"):
+            job(long)
+    assert worded.decode(worded.encode([long, fits], refine=True)) == [fits, fits]
     assert "1 of 2 sentences will come back changed" in caplog.text and "first 24 tokens" in caplog.text
 
 

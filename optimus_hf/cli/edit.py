@@ -69,7 +69,7 @@ def _examples(args: Namespace) -> list[Row]:
 
 def _learned(space: LatentSpace, examples: list[Row], args: Namespace) -> Tensor:
     targets = [replace(row, text=row.pair or "") for row in examples]
-    check_fit([examples, targets], args.examples, space.processor, are_split=True)
+    check_fit([examples, targets], args.examples, space.processor, space.processor.max_length, are_split=True)
     return space.direction([row.text for row in examples], [row.text for row in targets], condition=args.condition)
 
 

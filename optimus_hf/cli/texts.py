@@ -39,7 +39,10 @@ def open_space_and_rows(
         return flags.open_space(args), [Row(number, text) for number, text in enumerate(texts, 1)]
     rows = Spool(stream_source(args.file, flags.reader(args, paragraphs=paragraphs, all_columns=all_columns)))
     space, chunks = flags.open_space(args), chunked(rows, _CHECKED_AT_ONCE)
-    check_fit(map(_sentences, chunks) if paragraphs else chunks, args.file, space.processor, are_split=paragraphs)
+    if paragraphs:
+        check_fit(map(_sentences, chunks), args.file, space.processor, space._run.longest_kept, are_split=True)
+    else:
+        check_fit(chunks, args.file, space.processor, space.processor.max_length)
     return space, rows
 
 

@@ -11,7 +11,7 @@ from .texts import open_space_and_text
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    flags.add_text(parser)
+    flags.add_text(parser, what=flags.PARAGRAPHS_HELP)
     parser.add_argument("--to", required=True, metavar="LABEL", help="the label to rewrite the sentences towards")
     parser.add_argument("--strength", type=float, default=1.0, help="0 reconstructs; more changes more (default: 1)")
     add_output_options(parser)
@@ -25,6 +25,6 @@ def run(args: Namespace) -> Result:
     options, output = flags.decoding(args) | flags.refinement(args), output_path(args)
     learned = read_label_files(args.model)
     learned.number(args.to)
-    space, sentences = open_space_and_text(args)
+    space, sentences = open_space_and_text(args, paragraphs=True)
     written = LabelConditional(space, learned).transfer(sentences, args.to, args.strength, **options)
     return printed_or_saved(output, text=sentences, transferred=written)

@@ -52,17 +52,17 @@ def fitting_rows(
     raise ValueError(f"{problem} {_SPLIT}{alternative}.")
 
 
-def check_fit(chunks: Iterable[list[Row]], source: str, processor: Any, are_split: bool = False) -> None:
+def check_fit(chunks: Iterable[list[Row]], source: str, processor: Any, limit: int, are_split: bool = False) -> None:
     """Refuses what `fitting_rows` does, a chunk at a time. If they `are_split`, each row is one sentence of a text."""
     count, first, sources = 0, None, set[str]()
     for rows in chunks:
         sources.update(row.source for row in rows)
         lengths = processor.count_tokens([row.text for row in rows])
-        if long := [row for row, length in zip(rows, lengths, strict=True) if length > processor.max_length]:
+        if long := [row for row, length in zip(rows, lengths, strict=True) if length > limit]:
             count, first = count + len(long), first or long[0]
     if first is not None:
         what, remedy = ("sentence(s)", "Shorten them, or break them in two") if are_split else ("row(s)", _SPLIT)
-        problem = _too_long(source, f"{count:,} {what}", processor.max_length, first, len(sources) > 1)
+        problem = _too_long(source, f"{count:,} {what}", limit, first, len(sources) > 1)
         raise ValueError(f"{problem} {remedy}.")
 
 

@@ -48,7 +48,7 @@ class Layout:
 def write_csv(path: Path, columns: dict[str, list[str]]) -> None:
     with _table(path, tabs=False) as write:
         for row in [list(columns), *zip(*columns.values(), strict=True)]:
-            write(list(map(_kept_as_text, row)))
+            write(list(map(kept_as_text, row)))
 
 
 def write_rows(path: Path, layout: Layout, rows: Iterable[tuple[Row, str | None]]) -> None:
@@ -88,7 +88,7 @@ def _write_lines(path: Path, lines: Iterable[str]) -> None:
 
 def _write_table(path: Path, layout: Layout, records: Iterable[dict[str, Any]], tabs: bool) -> None:
     """Beside the text, a cell is changed only if a spreadsheet would run it, so that labels and numbers read back."""
-    guards = [_kept_as_text if name == layout.text else _disarmed for name in layout.names]
+    guards = [kept_as_text if name == layout.text else _disarmed for name in layout.names]
     guarded = 0
     with _table(path, tabs) as write:
         write(list(map(_disarmed, layout.names)))
@@ -118,7 +118,7 @@ def _cell(value: Any) -> str:
     return repr(value) if isinstance(value, float) else as_text(value)
 
 
-def _kept_as_text(cell: str) -> str:
+def kept_as_text(cell: str) -> str:
     formula = cell.startswith(("\t", "\r")) or cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if formula or _VALUE.fullmatch(cell.strip()) else cell
 

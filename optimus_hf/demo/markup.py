@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable, Sequence
 from html import escape
 
+from ..data.writing import kept_as_text
 from ..space.changes import runs
 from .sentence_map import Point
 
@@ -93,10 +94,9 @@ def while_asked(values: Row, body: str) -> str:
 
 def as_csv(rows: Iterable[Row]) -> str:
     file = io.StringIO()
-    csv.writer(file, lineterminator="\n").writerows(map(_inert, row) for row in rows)
+    csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in rows)
     return file.getvalue()
 
 
 def _inert(cell: str | float) -> str | float:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    return kept_as_text(cell) if isinstance(cell, str) else cell

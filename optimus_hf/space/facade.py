@@ -19,7 +19,7 @@ from ..models.inputs import Inputs
 from ..models.loading import load_pretrained
 from ..models.lora import without_peft_wrapper
 from ..models.modes import inference
-from ..models.sentences import as_sentences
+from ..models.sentences import as_sentences, check_lengths
 from ..models.vocabularies import check_processor_matches
 from ..saving.folders import save_model
 from ..saving.hub import push_model
@@ -328,11 +328,13 @@ class LatentSpace:
         return inputs, encode(self._run, inputs, budget)
 
     def _split(self, texts: Sentences, condition: Any) -> tuple[Paragraphs, Inputs]:
-        """A CVAE's words are left whole."""
+        """A CVAE's words are left whole. A sentence that would lose its end is refused."""
         given = [texts] if isinstance(texts, str) else list(texts) if isinstance(texts, Iterator) else texts
         inputs = self._run.inputs(given, condition)
         paragraphs = Paragraphs(inputs.texts, split=False) if inputs.conditions else Paragraphs(list(given))
-        return paragraphs, inputs if inputs.conditions else self._run.inputs(paragraphs.sentences)
+        inputs = inputs if inputs.conditions else self._run.inputs(paragraphs.sentences)
+        check_lengths(inputs.texts, self.processor.count_tokens(inputs.texts), self._run.longest_kept)
+        return paragraphs, inputs
 
     def _saved_direction(self, name: str) -> Tensor:
         if self.model.directions is None:

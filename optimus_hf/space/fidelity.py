@@ -6,6 +6,8 @@ from collections import Counter
 FEWEST_CHANGES = 2  # words
 
 _WORD = re.compile(r"\w+(?:['’.,:/]\w+)*")
+# An address, a path, an identifier or a placeholder.
+_CODE = re.compile(r"[{<][^{}<>]*[}>]|(?<!\S)\S*?(?:[@#$]\w|\w[./\\_=]+\w)\S*")
 _NUMBER = re.compile(
     r".*\d.*|zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twice|half|dozens?|hundreds?"
     r"|thousands?|[mb]illions?|(thir|four|fif|six|seven|eigh|nine)teen|(twen|thir|for|fif|six|seven|eigh|nine)ty"
@@ -16,7 +18,7 @@ _PERSON = {word: words for words in _PERSONS for word in words.split()}
 
 
 def keeps_facts(source: str, variation: str) -> bool:
-    """The same numbers and names in the same order, the same people, and as many negations. It knows English best."""
+    """The same numbers, names and addresses in order, the same people, and as many negations. It knows English best."""
     return _facts(source) == _facts(variation)
 
 
@@ -32,6 +34,7 @@ def _facts(text: str) -> tuple[object, ...]:
     lowered = [word.lower() for word in words]
     return (
         [word for word in lowered if _NUMBER.fullmatch(word)] + re.findall(r"[$€£¥%]", text),
+        _CODE.findall(text),
         [stem for stem in stems[1:] if not stem.islower() and stem != "I"],
         {_PERSON.get(stem.lower()) for stem in stems} - {None},
         sum(bool(_NEGATION.fullmatch(word)) for word in lowered),

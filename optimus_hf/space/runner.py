@@ -50,6 +50,12 @@ class Runner:
     def inputs(self, sentences: Any, condition: Any = None) -> Inputs:
         return Inputs.of(sentences, condition, self.model.config.conditions)
 
+    @property
+    def longest_kept(self) -> int:
+        """The most tokens, as the processor counts them, of a sentence that is to be written again."""
+        config, limit = self.model.config, self.processor.max_length
+        return min(limit, config.wording_tokens + 2) if config._has_wording else limit
+
     def blank(self, latents: Tensor) -> Tensor:
         """Whole latents with a blank wording, from whole ones or from learned parts."""
         return with_blank(latents[..., : self.model.config.learned_size], self.model.config.latent_size)

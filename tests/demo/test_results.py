@@ -23,7 +23,8 @@ def test_changed_words_are_marked(source, written, expected):
 
 def test_a_spreadsheet_reads_text_as_text():
     rows = [["=1+1", " @a", -0.5], ['He said "no", twice.', "-a", "+a"]]
-    assert markup.as_csv(rows) == """'=1+1,' @a,-0.5\n"He said ""no"", twice.",'-a,'+a\n"""
+    assert markup.as_csv(rows) == """"'=1+1","' @a",-0.5\n"He said ""no"", twice.","'-a","'+a"\n"""
+    assert markup.as_csv([["ok;=1+1", "007"]]) == """"ok;=1+1","'007"\n"""
 
 
 @pytest.mark.parametrize(("found", "said"), [([], "no variation"), ([B], "only 1 of the 2"), ([B, A], None)])
