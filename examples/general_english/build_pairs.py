@@ -15,11 +15,14 @@ import grammar
 import spacy
 import written
 from corpora import prose, read_lines
+from drills import drills
 
 EACH_SOURCE, EVERYDAY = 3_000, 12_000
 REWORDINGS, REVIEWS = 3, 10  # draws from each model-written template
 JOINTS = (" and", ", and", ", but", " but", ",", ";", " -", ", although", " though")
-NEUTRAL = ("gsm8k", "snips", "recipes", "gap", "sgd")  # sources whose sentences have no sentiment to change
+DRILLS = {"VERB": 110_000, "NOUN": 20_000}
+# Sources whose sentences have no sentiment to change.
+NEUTRAL = ("gsm8k", "snips", "recipes", "gap", "sgd", "factbook", "freshwiki", "squad_questions", "tldr")
 TENSES = ("past", "present", "future")
 RULES = {
     "negation": grammar.negated,
@@ -146,8 +149,10 @@ def main() -> None:
     real = prose(args.broad, 0, EACH_SOURCE) + chance.sample(read_lines(args.everyday), EVERYDAY)
     facts = [text for name in NEUTRAL for text in read_lines(args.broad / f"{name}.txt.gz")[:800]]
     with args.output.open("x", encoding="utf-8") as file:
+        parsed = list(from_sentences(real, nlp, chance, rewords=True))
         for rows in (
-            from_sentences(real, nlp, chance, rewords=True),
+            parsed,
+            *(drills(parsed, part, count, chance) for part, count in DRILLS.items()),
             from_sentences(made_sentences(chance), nlp, chance, rewords=False),
             from_templates(facts, chance),
         ):

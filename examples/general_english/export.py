@@ -14,6 +14,7 @@ from train_rewriter import KINDS
 from transformers import AutoModel, GenerationConfig
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, fit_prior
+from optimus_hf.models.optimus.typography import typography_of
 
 NAMED = ("past", "present", "future", "positive", "negative", "negation", "affirmation", "plural")
 PRIOR_SENTENCES, COMPONENTS = 8_000, 4
@@ -25,9 +26,17 @@ CREDITS = {
 }
 
 
+def remove_stub(folder: Path) -> None:
+    """A folder inside the package is opened by the package, and has no use for remote code."""
+    (folder / "optimus_hf_stub.py").unlink()
+    for path in (folder / "config.json", folder / "processor_config.json"):
+        settings = {name: value for name, value in json.loads(path.read_bytes()).items() if name != "auto_map"}
+        path.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vae", help="the output of train.sh")
+    parser.add_argument("vae", help="the output of train_decoder.py")
     parser.add_argument("editor", help="the output of train_editor.py")
     parser.add_argument("rewriter", type=Path, help="the output of train_rewriter.py")
     parser.add_argument("pairs", type=Path, help="the output of build_pairs.py")
@@ -50,6 +59,7 @@ def main() -> None:
         rewrites=KINDS,
         rewrite_cues=2 * len(cues.SIDES),
         opinion_tokens=len(opinions),
+        typography=typography_of(processor.tokenizer),
         phrasebook_bytes=len(phrases),
         embedder_vocabulary=config.encoder.vocab_size,
         ignore_mismatched_sizes=True,
@@ -71,6 +81,7 @@ def main() -> None:
     sentences = random.Random(0).sample(read_lines(args.everyday), PRIOR_SENTENCES)
     fit_prior(model, space.processor, sentences, components=COMPONENTS)
     space.save_pretrained(args.destination, delta=True, quantize=True)
+    remove_stub(args.destination)
 
 
 if __name__ == "__main__":
