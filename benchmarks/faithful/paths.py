@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument(
         "--everyday", type=Path, nargs="+", help="files of everyday sentences, measured as a second set"
     )
-    parser.add_argument("--model", default="everyday-english")
+    parser.add_argument("--model", default="general-english")
     parser.add_argument("--judge", default=JUDGE, help="a language model that the search does not use")
     parser.add_argument("--pairs", type=int, default=30, help="at least 2")
     parser.add_argument("--seed", type=int, default=0)

@@ -14,7 +14,7 @@ from optimus_hf import LatentSpace
 
 from ..faithful.prose import HALVES
 
-JOBS = ("round_trips", "edits", "variations", "augmentation", "embedding", "samples")
+JOBS = ("round_trips", "edits", "variations", "augmentation", "embedding", "samples", "agreement")
 
 
 def main() -> None:

@@ -61,7 +61,13 @@ def _samples(results: dict[str, Any]) -> dict[str, Any]:
     return {"job-samples": table(["sentences", "distinct of 100", "words", "perplexity", "self-BLEU", "copied"], rows)}
 
 
+def _agreement(results: dict[str, Any]) -> dict[str, Any]:
+    rows = [[name, f"{count:,} of {results['sentences']:,}"] for name, count in results["same"].items()]
+    return {"job-agreement": table(["wording", "the same text"], rows)}
+
+
 DRAWINGS = {
+    "job_agreement": _agreement,
     "job_round_trips": _round_trips,
     "job_edits": _edits,
     "job_variations": _variations,

@@ -59,4 +59,37 @@ def _cvae_speed(results: dict[str, Any]) -> dict[str, Any]:
     return {"cvae-speed": filled_table(list(rows.values()))}
 
 
-DRAWINGS = {"speed": _speed, "race": _speed, "cvae_speed": _cvae_speed}
+def _included(results: dict[str, Any]) -> dict[str, Any]:
+    rows = [
+        {
+            "job": name.split("/")[0],
+            "sentences": f"{job['rows']:,}",
+            "tokens each": f"{job['tokens']:.0f}" if "tokens" in job else "–",
+            **{f"{who}, ms": _rate(1000 * job[who] / job["calls"]) for who in ("ours", "peer")},
+            "speed over the peer's": f"{_rate(job['peer'] / job['ours'])}×",
+        }
+        for name, job in results["jobs"].items()
+    ]
+    return {"included-speed": filled_table(rows)}
+
+
+def _start_up(results: dict[str, Any]) -> dict[str, Any]:
+    pairs = {
+        ("optimus-hf --help", "importing torch"): ("help", "import_torch"),
+        ("reconstructing one sentence", "loading the two backbones with transformers"): ("one_sentence", "bare"),
+    }
+    rows = []
+    for (command, peer), names in pairs.items():
+        ours, theirs = (results[name]["seconds"] for name in names)
+        times = {"ours, s": f"{ours:.2f}", "peer, s": f"{theirs:.2f}", "time over the peer's": f"{ours / theirs:.2f}×"}
+        rows.append({"command": command, "peer": peer, **times})
+    return {"start-up": filled_table(rows)}
+
+
+DRAWINGS = {
+    "speed": _speed,
+    "race": _speed,
+    "cvae_speed": _cvae_speed,
+    "included_speed": _included,
+    "start_up": _start_up,
+}

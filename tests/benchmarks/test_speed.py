@@ -7,8 +7,10 @@ import sys
 
 import pytest
 import torch
-from tiny import SENTENCES
+from tiny import CORPUS, SENTENCES
 
+from benchmarks.redraw.speed import DRAWINGS
+from benchmarks.speed import included
 from benchmarks.speed.__main__ import tables
 from benchmarks.speed.baseline import Baseline
 from benchmarks.speed.operators import ProfiledTurn
@@ -68,6 +70,23 @@ def test_the_command_runs_on_random_models():
         )
         assert ours["range"][0] <= ours["sentences_per_second"] <= ours["range"][1]
         assert f"{ours['speedup']:.{int(ours['speedup'] < 10)}f}×" in tables(report)
+
+
+def test_stock_writes_as_many_tokens_as_each_job(space, monkeypatch):
+    for name, value in {"TOKENS": range(99), "SHORT": range(99), "ALONE": 2, "TOGETHER": 3, "PATHS": 1}.items():
+        monkeypatch.setattr(included, name, value)
+    monkeypatch.setattr(included, "embedding", lambda *_: {"calls": 1, "rows": 2000, "ours": 2.0, "peer": 3.0})
+    texts, stock = CORPUS[:: len(CORPUS) // 3][:3], included.Stock(space)
+    steps = []
+    stock.decoder.register_forward_hook(lambda _, __, output: steps.append(len(output.logits)))
+    stock.write(3, 5)
+    assert steps == [3] * 5
+    jobs = included.measure(LatentSpace(space.model, space.processor, quiet=True), texts, repeats=1)
+    written = [len(space.processor.tokenizer(f" {text}")["input_ids"]) + 1 for text in space.reconstruct(texts)]
+    assert (jobs["decode/many"]["rows"], jobs["decode/many"]["tokens"]) == (3, round(sum(written) / 3))
+    assert (jobs["sample/one"]["calls"], jobs["gradual path/one"]["rows"]) == (2, 1)
+    table = DRAWINGS["included_speed"]({"jobs": jobs})["included-speed"]
+    assert table.endswith("| embed | 2,000 | – | 2,000 | 3,000 | 1.50× |")
 
 
 def test_the_profile_counts_only_the_second_turn(capsys):
