@@ -192,6 +192,23 @@ def test_transfer_tries_a_saved_direction_first(own):
     assert labelled.transfer([f"{PRESENT} {PRESENT}"], "past") == [f"{PAST} {PAST}"]  # its editor is untrained
 
 
+def test_transfer_gives_up_the_wording_only_if_no_edit_of_it_will_do(own, monkeypatch):
+    rows = [factors for factors in all_factors()[::37] if factors.tense != "future"]
+    labelled = LabelConditional.fit([row.text for row in rows], [row.tense for row in rows], own)
+
+    def written(space, texts, latents, *_):
+        return [
+            PAST if text != PRESENT or not z[32:].any() else PRESENT for text, z in zip(texts, latents, strict=True)
+        ]
+
+    monkeypatch.setattr("optimus_hf.tasks.label_conditional.rewrite", written)
+    monkeypatch.setattr(labelled, "_margins_of", lambda texts, _: 1e6 * torch.tensor([text == PAST for text in texts]))
+    texts = [PRESENT, "A dog sings in the garden."]
+    latents = own.encode(texts)
+    starts, _ = labelled._search(texts, latents, torch.ones(2, 16), labelled._learned.number("past"))
+    assert starts[0].equal(own._run.blank(latents[0])) and starts[1].equal(latents[1])
+
+
 def test_a_dialogue_model_leaves_the_additions_out(own):
     model = OptimusForDialogue.from_vae(own.model)
     assert (model.rewriter, model.embedder, model.directions) == (None, None, None)
@@ -218,6 +235,7 @@ def test_a_move_is_the_sum_of_its_cues_or_none():
         ([1, 0, 0, 0.3, 0, 0], [(2, 0)]),
         ([1, 0.1, 1.2, 0, 0, 0], [(0, 0), (2, 0)]),
         ([0, 5, 0, 0, 0, 0], [(1, 3)]),
+        ([3, 0.6, 0, 0, 0, 0], [(2, 1)]),
         ([0.2, 0, 0, 0, 0, 0], []),
         ([-1, 0, 0, 0, 0, 0], []),
         ([1, 0, 0, 1, 0, 0], []),

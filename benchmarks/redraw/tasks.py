@@ -32,14 +32,13 @@ def _labels(results: dict[str, Any]) -> dict[str, Any]:
         [name, *(number(each[key]) for key in ("accuracy", "bleu", "g_score", "self_bleu")), f"{each['copied']:.1%}"]
         for name, each in results["generation"].items()
     ]
-    rewritten = (
-        [name, number(each["accuracy"]), number(each["bleu"], 1)] for name, each in results["transfer"].items()
-    )
     header = ["sentences", "accuracy", "BLEU", "G-score", "self-BLEU", "copied from training"]
-    return {
-        "generation": table(header, [*generated, _PAPER_GENERATION]),
-        "transfer": table(["rewrite", "accuracy", "BLEU"], rewritten),
-    }
+    return {"generation": table(header, [*generated, _PAPER_GENERATION])}
+
+
+def _transfer(results: dict[str, Any]) -> dict[str, Any]:
+    rows = ([name, number(each["accuracy"]), number(each["bleu"], 1)] for name, each in results["transfer"].items())
+    return {"transfer": table(["rewrite", "accuracy", "BLEU"], rows)}
 
 
 def _few_labels(results: dict[str, Any]) -> dict[str, Any]:
@@ -107,6 +106,7 @@ def _style(results: dict[str, Any]) -> dict[str, Any]:
 
 DRAWINGS = {
     "labels": _labels,
+    "transfer": _transfer,
     "few_labels": _few_labels,
     "feature_maps": _feature_maps,
     "glue": _glue,

@@ -10,6 +10,7 @@ import argparse
 import csv
 import json
 import re
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -25,7 +26,8 @@ from optimus_hf import LatentSpace, fit_prior, load_sentences
 from optimus_hf.evaluation.diversity import copied, self_bleu
 from optimus_hf.tasks import LabelConditional, label_conditional, label_generators
 
-SAMPLES = 500
+SAMPLES, READ_EVERY = 500, 33
+PARTS = ("transfer", "generation")
 OPPOSITE = {"0": "1", "1": "0"}
 
 
@@ -111,6 +113,7 @@ def measure_transfer(model: LabelConditional, rows: dict, references: list[list[
             rewritten = model.transfer([rows["text"][row] for row in chosen], label, strength, refine=False)
             for row, text in zip(chosen, rewritten, strict=True):
                 written[row] = text
+        print(*map("{} -> {}".format, rows["text"][::READ_EVERY], written[::READ_EVERY]), sep="\n", file=sys.stderr)
         yield f"strength {strength:g}", figures(written)
 
 
@@ -120,6 +123,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--output", type=Path, required=True)
     parser.add_argument("--validation", action="store_true")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--methods", nargs="+", default=["prior", "gan"])
     parser.add_argument("--seeds", type=int, default=3, help=f"how many sets of {SAMPLES} samples")
     parser.add_argument("--strengths", nargs="*", type=float, default=[0, 1])
@@ -160,8 +164,8 @@ def main() -> None:
         "transfer": measure_transfer(models[args.methods[0]], sources, rewrites, judge, args.strengths),
         "generation": measure_generation(space, models, train, valid["text"] + test["text"], judge, args.seeds),
     }
-    for part, results in parts.items():
-        for name, figures in results:
+    for part in args.parts:
+        for name, figures in parts[part]:
             report.setdefault(part, {})[name] = figures
             print(name, {key: round(value, 3) for key, value in figures.items() if key != "runs"}, flush=True)
             args.output.write_text(json.dumps(report, indent=1) + "\n")

@@ -183,9 +183,9 @@ class LabelConditional:
         directions = self._means[target] - self._means[self._rivals(latents, target).argmax(1)]
         searching = {name: generate_kwargs[name] for name in _SEARCH_OPTIONS if name in generate_kwargs}
         searching["do_sample"] = False
-        moves = self._search(texts, latents, directions, target, **searching)
+        starts, moves = self._search(texts, latents, directions, target, **searching)
         options = generate_kwargs | {"seed": seed}
-        written = rewrite(self.space, texts, latents + strength * moves, min(strength, 1) * _BONUS, options)
+        written = rewrite(self.space, texts, starts + strength * moves, min(strength, 1) * _BONUS, options)
         return paragraphs.joined(written)
 
     def _draw(self, target: int, candidates: int, n: int, generator: torch.Generator) -> Tensor:
@@ -196,19 +196,23 @@ class LabelConditional:
             latents[better] = others[better]
         return latents
 
-    def _search(self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any) -> Tensor:
-        """Each sentence's first move that reaches the label or, if none does, the one that comes nearest."""
-        space, enough = self.space._quietly(), self._enough(target)
+    def _search(
+        self, texts: list[str], latents: Tensor, directions: Tensor, target: int, **options: Any
+    ) -> tuple[Tensor, Tensor]:
+        """Each sentence's first start and move that reach the label or, if none do, those that come nearest."""
+        space, enough, blank = self.space._quietly(), self._enough(target), self.space._run.blank
         saved = self._saved_like(directions)
-        tries = [step * saved for step in _SAVED_STEPS] + [step * directions for step in _STEPS]
-        moves, best = space._run.blank(directions), torch.full((len(texts),), -torch.inf)
-        for tried in tqdm(tries, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
-            rows, tried = ((best < enough) & tried.any(1)).nonzero()[:, 0].tolist(), space._run.blank(tried)
-            written = rewrite(space, [texts[row] for row in rows], latents[rows] + tried[rows], _BONUS, options)
+        tries = [(latents, step * saved) for step in _SAVED_STEPS] + [(latents, step * directions) for step in _STEPS]
+        if space.model.config._has_wording:  # some sentences have no opposite in nearly the same words
+            tries += [(blank(latents), step * directions) for step in _STEPS]
+        starts, moves, best = latents.clone(), blank(directions), torch.full((len(texts),), -torch.inf)
+        for start, move in tqdm(tries, "Trying steps", disable=self.space.quiet or len(texts) <= space.batch_size):
+            rows, move = ((best < enough) & move.any(1)).nonzero()[:, 0].tolist(), blank(move)
+            written = rewrite(space, [texts[row] for row in rows], start[rows] + move[rows], _BONUS, options)
             for row, margin in zip(rows, self._margins_of(written, target), strict=True):
                 if margin > best[row]:
-                    moves[row], best[row] = tried[row], margin
-        return moves
+                    starts[row], moves[row], best[row] = start[row], move[row], margin
+        return starts, moves
 
     def _saved_like(self, directions: Tensor) -> Tensor:
         """For each of `directions`, the model's saved one that is most like it, or zeros if none is."""

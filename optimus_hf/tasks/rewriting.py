@@ -37,12 +37,14 @@ def rewrite(
     space: LatentSpace, sources: list[str], latents: Tensor, bonus: float, generate_kwargs: dict[str, Any]
 ) -> list[str]:
     """One sentence for each latent, with `FollowSource` on its source, unless the latent has a wording to follow."""
-    if not sources or space.model.config._has_wording:
+    is_blank = ~latents[:, space.model.config.learned_size :].any(1)
+    if not is_blank.any():
         return space._run.decode_near(Inputs(sources), latents, **generate_kwargs) if sources else []
 
     def follow(rows: list[int]) -> FollowSource:
         batch = space.processor([sources[row] for row in rows], return_tensors="pt").to(space.model.device)
-        return FollowSource(batch["input_ids"], batch["attention_mask"], bonus)
+        followed = batch["attention_mask"] * is_blank[rows, None].to(space.model.device)
+        return FollowSource(batch["input_ids"], followed, bonus)
 
     options: dict[str, Any] = generate_kwargs | {"_steering": follow}
     if not options.keys() & LENGTH_OPTIONS:

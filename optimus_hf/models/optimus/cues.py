@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from .configuration_optimus import OptimusConfig
 
 _MOST = 3  # edits in one move
-_LEAST = 0.35  # of a cue, under which a move is too weak to be its edit
+_LEAST = 0.35  # of a cue, and of the strongest edit beside it, under which a move is too weak to be its edit
 _EXPLAINED = 0.75  # the cosine between a move and its edits, under which it asks for something else as well
 _USUAL = 2.0  # a few short examples give up to this much of a cue
 _EAGERNESS = 1.0  # in nats, for each cue's length beyond that
@@ -44,7 +44,7 @@ class Cues(nn.Module):
             ] = -torch.inf
             tried = [*chosen, int(cosines.argmax())]
             found = torch.linalg.lstsq(cues[tried].T, move[:, None]).solution[:, 0]
-            if found.min() < _LEAST * max(1.0, float(found.max()) / _USUAL):
+            if found.min() < _LEAST * max(1.0, float(found.max())):
                 break
             chosen, amounts, rest = tried, found, move - found @ cues[tried]
         if rest.square().sum() > (1 - _EXPLAINED**2) * move.square().sum():
