@@ -36,7 +36,7 @@ def remove_stub(folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("vae", help="the output of train_decoder.py")
+    parser.add_argument("vae", help="the output of train.sh")
     parser.add_argument("editor", help="the output of train_editor.py")
     parser.add_argument("rewriter", type=Path, help="the output of train_rewriter.py")
     parser.add_argument("pairs", type=Path, help="the output of build_pairs.py")

@@ -16,7 +16,7 @@ BLURRED = 0.4  # in use the decoder reads an edit's latent only roughly, so the 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("model", help="the output of train_decoder.py")
+    parser.add_argument("model", help="the output of train.sh")
     parser.add_argument("output_dir", type=Path, help="a run that stopped goes on from its last checkpoint")
     parser.add_argument("--steps", type=int, default=1200)
     args = parser.parse_args()

@@ -73,7 +73,7 @@ def push():
     report["train"] = command(*train, "--output-dir", "out", "--hub-model-id", "me/by-command", *token)
     report["command_outputs"] = outputs(LatentSpace.from_pretrained("out"))
 
-    included = OptimusForVAE.from_encoder_decoder_pretrained(*BACKBONES, learned_size=8, wording_tokens=24)
+    included = OptimusForVAE.from_encoder_decoder_pretrained(*BACKBONES, learned_size=8, wording_tokens=48)
     add_directions(included)
     LatentSpace(included, processor).save_pretrained(f"package/{DEFAULT_MODEL}", delta=True, quantize=True)
     SHIPPED[DEFAULT_MODEL] = Path("package", DEFAULT_MODEL).absolute()

@@ -68,7 +68,8 @@ def test_saved_vectors_with_a_wording_keep_their_meaning(saved):
 
 
 @pytest.mark.parametrize("saved", range(6, FORMAT_VERSION + 1), indirect=True)
-def test_saved_directions_rewriters_and_embedders_give_their_recorded_outputs(saved):
+def test_saved_directions_rewriters_and_embedders_give_their_recorded_outputs(saved, monkeypatch):
+    monkeypatch.setattr("optimus_hf.models.optimus.rewriter._GUESSED_FORM", 0.03)  # these random weights only guess
     folder, expected = saved
     processor, texts, recorded = (
         OptimusProcessor.from_pretrained(folder / "model"),
