@@ -205,7 +205,7 @@ def test_transfer_gives_up_the_wording_only_if_no_edit_of_it_will_do(own, monkey
     monkeypatch.setattr(labelled, "_margins_of", lambda texts, _: 1e6 * torch.tensor([text == PAST for text in texts]))
     texts = [PRESENT, "A dog sings in the garden."]
     latents = own.encode(texts)
-    starts, _ = labelled._search(texts, latents, torch.ones(2, 16), labelled._learned.number("past"))
+    starts, _ = labelled._search(texts, latents, torch.ones(2, 32), labelled._learned.number("past"))
     assert starts[0].equal(own._run.blank(latents[0])) and starts[1].equal(latents[1])
 
 

@@ -113,7 +113,7 @@ def test_transfer_changes_the_label_and_keeps_the_rest(model):
 def test_transfer_takes_longer_steps_until_the_label_changes(model, monkeypatch):
     monkeypatch.setattr("optimus_hf.tasks.label_conditional._STEPS", (0.1, 1.0, 50.0))
     directions = model._means[2] - model._means[[PLACES.index(text.split()[-1][:-1]) for text in ELSEWHERE]]
-    moves = model._search(ELSEWHERE, model.space.encode(ELSEWHERE), directions, 2)
+    _, moves = model._search(ELSEWHERE, model.space.encode(ELSEWHERE), directions, 2)
     assert (moves.norm(dim=1) / directions.norm(dim=1)).median() == 1
 
 
