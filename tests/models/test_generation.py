@@ -1,6 +1,6 @@
 import pytest
 import torch
-from tiny import POSITIONS
+from tiny import POSITIONS, SENTENCES
 from transformers import GenerationConfig
 
 
@@ -115,3 +115,20 @@ def test_a_hook_can_steer_the_latent_between_tokens(build, latents):
     steps.clear()
     assert torch.equal(steered, model.generate(latents=latents, max_new_tokens=6, output_scores=False))
     assert not torch.equal(steered, plain)
+
+
+def test_greedy_search_gives_no_logits_to_finished_rows(space, monkeypatch):
+    rows, forward = [], type(space.model)._predict
+    monkeypatch.setattr(
+        type(space.model), "_predict", lambda *args: rows.append(len((found := forward(*args)).logits)) or found
+    )
+    ids = space.model.generate(latents=space.encode(SENTENCES))
+    ended = (ids[:, 1:] == space.processor.tokenizer.eos_token_id).cumsum(1) > 0
+    assert rows == [len(ids), *(~ended).sum(0)[:-1].tolist()] and rows[-1] < rows[0]
+
+
+def test_a_model_saved_to_use_no_cache_writes_the_same(build, latents):
+    model, _ = build()
+    cached = model.generate(latents=latents, max_new_tokens=6)
+    model.generation_config.use_cache = False
+    assert torch.equal(model.generate(latents=latents, max_new_tokens=6), cached)

@@ -48,6 +48,8 @@ class Decoding:
     With a `vocabulary`, the decoder may leave out every other token, but for those that the editor offers.
     """
 
+    restores = True  # whether the logits have a row for each sentence, finished or not
+
     def __init__(self, end_token: int | None, vocabulary: Tensor | None = None) -> None:
         self.end_token, self.vocabulary = end_token, vocabulary
         self.latents: Any = None
@@ -72,6 +74,8 @@ class Decoding:
 
     def restore(self, logits: Tensor, count: int) -> Tensor:
         """Logits for all `count` rows. `generate` writes padding in a finished row, whatever its logits are."""
+        if self.rows is None or not self.restores:
+            return logits
         whole = logits.new_zeros(count, *logits.shape[1:])
         whole[self.rows] = logits
         return whole
@@ -81,16 +85,41 @@ def cache_in(decoder_options: Mapping[str, Any]) -> Cache | None:
     return next((value for value in decoder_options.values() if isinstance(value, Cache)), None)
 
 
-def plan_decoding(settings: Mapping[str, Any], saved: GenerationConfig, device: torch.device) -> Decoding | None:
-    """A `Decoding` for a call with these keyword arguments, or None if they are not known to allow one."""
+def plan_decoding(model: Any, settings: Mapping[str, Any], vocabulary: Tensor | None) -> dict[str, Any]:
+    """What to add to these keyword arguments of `generate`: nothing, unless they are known to allow it."""
+    saved = model.generation_config
     others = _named(settings, saved) - _PLAIN
     if all(isinstance(each, Nudge) for each in settings.get("logits_processor") or ()):
         others -= {"logits_processor"}
     if others - {"num_beams", "length_penalty"}:
-        return None
+        return {}
     # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
-    drops = not others and device.type == "cpu" and is_tuned() and isinstance(saved.eos_token_id, int)
-    return Decoding(saved.eos_token_id if drops else None)
+    drops = not others and model.device.type == "cpu" and is_tuned() and isinstance(saved.eos_token_id, int)
+    layers = getattr(model.config.decoder, "layer_types", None) or ()
+    drops &= set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
+    plan: dict[str, Any] = {"_decoding": Decoding(saved.eos_token_id if drops else None, vocabulary)}
+    if drops and saved.use_cache is not False and model._is_stock() and is_plain_greedy(settings, saved):
+        plan["custom_generate"] = greedy
+    return plan
+
+
+def greedy(
+    model: Any, input_ids: Tensor, logits_processor: Any, stopping_criteria: Any, generation_config: Any, **options: Any
+) -> Tensor:
+    """Greedy search in which a finished row costs nothing. The stock loop copies and searches its logits to the end."""
+    state, end = options["_decoding"], generation_config.eos_token_id
+    state.restores, going = False, torch.ones(len(input_ids), dtype=torch.bool)
+    padding = end if generation_config.pad_token_id is None else generation_config.pad_token_id
+    options |= {"attention_mask": None, "logits_to_keep": 1, "return_dict": True}
+    while going.any():
+        options["position_ids"] = input_ids.new_full((1, 1), input_ids.shape[1] - 1)
+        read = input_ids[:, -1:].masked_fill(~going[:, None], end)
+        logits = model(read, _written=input_ids, **options).logits[:, -1]
+        tokens = torch.full_like(read, padding)
+        tokens[going, 0] = logits_processor(input_ids[going], logits).argmax(1)
+        input_ids = torch.cat([input_ids, tokens], 1)
+        going &= ~stopping_criteria(input_ids, None)
+    return input_ids
 
 
 def is_plain_greedy(settings: Mapping[str, Any], saved: GenerationConfig) -> bool:

@@ -347,8 +347,7 @@ class OptimusForVAE(TextVAE):
         else:
             written = state.select(input_ids if written is None else written)
             output = self._predict_in_parts(injection, written, inputs | options)
-        if state.rows is not None:
-            output.logits = state.restore(output.logits, len(input_ids))
+        output.logits = state.restore(output.logits, len(input_ids))
         return output
 
     def _predict_in_parts(self, injection: Injection, written: Tensor, inputs: dict[str, Any]) -> Any:
@@ -383,11 +382,7 @@ class OptimusForVAE(TextVAE):
         return type(self).forward is OptimusForVAE.forward and not (self._forward_pre_hooks or self._forward_hooks)
 
     def _write(self, *args: Any, _vocabulary: Tensor | None = None, **kwargs: Any) -> Any:
-        if not args and (decoding := plan_decoding(kwargs, self.generation_config, self.device)):
-            layers = getattr(self.config.decoder, "layer_types", None) or ()
-            drops_rows = set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
-            kwargs["_decoding"] = Decoding(decoding.end_token if drops_rows else None, _vocabulary)
-        return super().generate(*args, **kwargs)
+        return super().generate(*args, **kwargs, **({} if args else plan_decoding(self, kwargs, _vocabulary)))
 
     def _inject(self, latents: Tensor, vocabulary: Tensor | None = None) -> Injection:
         learned, draft, shortlist = latents[:, : self.config.learned_size], None, None
