@@ -11,6 +11,7 @@ from ..data.loading import Row
 from ..data.spool import Spool
 from ..data.writing import ROW_FORMATS, Layout, write_rows
 from ..space import LatentSpace
+from ..space.variation import shortfall
 from . import flags
 from .chunks import CHUNK, in_chunks
 from .marks import marked_line
@@ -47,10 +48,8 @@ def run(args: Namespace) -> Result:
     size = max(CHUNK // args.n, space.batch_size)
     variations = Spool(in_chunks(work, space, rows, size, "Varying"))
     # For a single chunk, `LatentSpace.vary` has said so.
-    if len(rows) > size and (short := sum(len(texts) < args.n for texts in variations)):
-        logger.warning(
-            f"For {short:,} of {len(rows):,} texts, fewer than {args.n:,} variations were found that keep the meaning."
-        )
+    if len(rows) > size and (notice := shortfall(variations, args.n)):
+        logger.warning(notice)
     if output is not None and layout is not None:
         _save(output, layout, rows, variations, args.n)
         return Result(iter(variations), [])

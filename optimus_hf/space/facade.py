@@ -29,7 +29,7 @@ from .paragraphs import Paragraphs
 from .paths import gradual_path
 from .refinement import budget_of, encode
 from .runner import Runner
-from .variation import variations
+from .variation import shortfall, variations
 
 Sentences = str | Iterable[str]
 
@@ -251,13 +251,8 @@ class LatentSpace:
         found = paragraphs.varied(
             variations(self._run, self._judge, inputs, n, seed, strength, budget_of(refine), generate_kwargs)
         )
-        if not self._in_chunks and (short := [len(texts) for texts in found if len(texts) < n]):
-            which = (
-                f"Only {short[0]:,} of the {n:,}"
-                if len(found) == 1
-                else f"For {len(short):,} of {len(found):,} texts, fewer than {n:,}"
-            )
-            self._run.warn(f"{which} variations were found that keep the meaning.")
+        if not self._in_chunks and (notice := shortfall(found, n)):
+            self._run.warn(notice)
         return found[0] if isinstance(sentence, str) else found
 
     def direction(self, from_sentences: Sentences, to_sentences: Sentences, *, condition: Any = None) -> Tensor:

@@ -1,5 +1,7 @@
 """`LatentSpace.vary`: candidates that say a sentence in other words, and the choice among them."""
 
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -59,3 +61,13 @@ def _plausible(run: Runner, source: str, candidates: list[str]) -> list[str]:
     readable = dict.fromkeys(tidy(candidates[place]) for place in run.processor._readable(candidates))
     fewest = min(FEWEST_CHANGES, len(source.split()))
     return [text for text in readable if changed_words(source, text) >= fewest and keeps_facts(source, text)]
+
+
+def shortfall(found: Iterable[list[str]], n: int) -> str:
+    """A notice of the texts that have fewer than `n` variations. It is empty if none has."""
+    counts = Counter(map(len, found))
+    if not (short := counts.total() - counts[n]):
+        return ""
+    several = f"For {short:,} of {counts.total():,} texts, fewer than {n:,}"
+    which = f"Only {min(counts):,} of the {n:,}" if counts.total() == 1 else several
+    return f"{which} variations were found that keep the meaning."
