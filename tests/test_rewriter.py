@@ -19,7 +19,7 @@ from optimus_hf.models.optimus.neighbours import Neighbours
 from optimus_hf.models.optimus.rewriter import Change, changed
 from optimus_hf.models.optimus.typography import Typography, typography_of
 from optimus_hf.space.rewording import _fitted, _is_sound, _swapped
-from optimus_hf.tasks import LabelConditional
+from optimus_hf.tasks import LabelConditional, SentenceClassifier
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
 
 SAME = {" garden": " kitchen", " girl": " child", " river": " barn", " sings": " plays"}  # in this tiny language
@@ -314,3 +314,17 @@ def test_a_swap_keeps_capitals_and_articles_right(text, old, new, expected):
 def test_a_swap_must_suit_the_words_beside_it(text, old, new, is_sound):
     start = text.index(old)
     assert _is_sound(text, _fitted(text, start, start + len(old), new)) == is_sound
+
+
+@pytest.mark.parametrize("added", [0, 3])
+def test_a_classifier_starts_from_the_embedder_unless_told_otherwise(folder, tmp_path, added):
+    own, texts = LatentSpace.from_pretrained(folder, device="cpu"), ["A dog sleeps.", "Two girls will sing."]
+    own.model.encoder.resize_token_embeddings(own.model.config.embedder_vocabulary + added)
+    own.save_pretrained(tmp_path)
+    default, trained = (
+        SentenceClassifier.from_pretrained(tmp_path, device="cpu", **choice)
+        for choice in ({}, {"original_encoder": False})
+    )
+    torch.testing.assert_close(torch.nn.functional.normalize(default.features(texts)), own.embed(texts))
+    torch.testing.assert_close(trained.model.encoder.state_dict(), own.model.encoder.state_dict())
+    assert not torch.allclose(default.features(texts), trained.features(texts), atol=1e-3)

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
     curve([[0.0]] * len(kept), [[0.0]] * len(test["label"]), 1)  # bad labels stop the script before any encoding
     args.output_dir.mkdir(parents=True, exist_ok=True)
-    classifiers = {name: SentenceClassifier.from_pretrained(name) for name in args.model}
+    classifiers = {name: SentenceClassifier.from_pretrained(name, original_encoder=False) for name in args.model}
     classifiers[BASELINE] = SentenceClassifier.from_pretrained(args.model[0], original_encoder=True)
     curves, maps = {}, {}
     for name, classifier in classifiers.items():

@@ -51,7 +51,7 @@ class SentenceClassifier:
         cls,
         name_or_path: str | os.PathLike[str] | None = None,
         *,
-        original_encoder: bool = False,
+        original_encoder: bool | None = None,
         device: str | torch.device | None = None,
         dtype: str | torch.dtype = torch.float32,
         batch_size: int = 64,
@@ -59,7 +59,7 @@ class SentenceClassifier:
     ) -> "SentenceClassifier":
         """Open a saved classifier, or start from an Optimus VAE, by default the shipped one.
 
-        `original_encoder` takes the pretrained encoder that the VAE started from. The rest is as in `LatentSpace`.
+        `original_encoder` is as in `OptimusForSequenceClassification`, and the rest as in `LatentSpace`.
         """
         device, dtype = checked_options(device, dtype, hub_options)
         source = locate(name_or_path)

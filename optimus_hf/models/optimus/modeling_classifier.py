@@ -66,17 +66,19 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         cls,
         pretrained_model_name_or_path: str | os.PathLike[str] | None = None,
         *args: Any,
-        original_encoder: bool = False,
+        original_encoder: bool | None = None,
         **kwargs: Any,
     ) -> Any:
         """Open a saved classifier, or put a new layer on the encoder of an Optimus VAE, by default the shipped one.
 
         Args:
-            original_encoder: take the pretrained encoder that the VAE started from, as a baseline.
+            original_encoder: True takes the pretrained encoder that the VAE started from, and False the one that it
+                trained. The default is the encoder of `LatentSpace.embed`: the original, if the model keeps it.
             **kwargs: fields of `OptimusClassifierConfig`, such as `num_labels` and `freeze_encoder`, and transformers'
                 own options. The weights are float32 unless `dtype` is given.
         """
-        check_flag("original_encoder", original_encoder)
+        if original_encoder is not None:
+            check_flag("original_encoder", original_encoder)
         source = locate(pretrained_model_name_or_path)
         named = dict(kwargs)
         base, options, _ = base_of(adapter := adapter_named(source, named), named)
@@ -98,7 +100,7 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         return loaded
 
     @classmethod
-    def _from_vae(cls, source: str, original: bool, *args: Any, **kwargs: Any) -> Any:
+    def _from_vae(cls, source: str, original: bool | None, *args: Any, **kwargs: Any) -> Any:
         hub = {name: kwargs.pop(name) for name in HUB_OPTIONS if name in kwargs}
         given = kwargs.pop("config", None)  # the Auto class has read the VAE's, and put the labels on it
         settings = {name: getattr(given, name) for name in _SETTINGS if hasattr(given, name)}
@@ -114,7 +116,11 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
             config.summary_token_id, config.tokenizers = tokenizer.cls_token_id, {"encoder": describe(tokenizer)}
         config.tokenizers = vae.tokenizers or config.tokenizers
 
-        encoder = _original_encoder(vae, hub) if original else OptimusForVAE.from_pretrained(source, **hub).encoder
+        if original:
+            encoder = _original_encoder(vae, hub)
+        else:
+            model = OptimusForVAE.from_pretrained(source, **hub)
+            encoder = model.encoder if original is False else _embedding_encoder(model)
         weights = encoder.state_dict(prefix="encoder.")
         weights["classifier.weight"] = 0.02 * torch.randn(config.num_labels, config.encoder.hidden_size)
         weights["classifier.bias"] = torch.zeros(config.num_labels)
@@ -204,6 +210,16 @@ def load_encoder_tokenizer(source: str, hub: dict[str, Any]) -> PreTrainedTokeni
             if cached_file(source, "tokenizer.json", **options):  # without it, transformers would build an empty one
                 return AutoTokenizer.from_pretrained(source, **options)
     raise ValueError(f"The encoder's tokenizer is missing from {source}, or damaged. Save it beside the weights.")
+
+
+def _embedding_encoder(model: OptimusForVAE) -> PreTrainedModel:
+    """The embedder, if there is one. Tokens that were added since have the trained encoder's embeddings."""
+    if model.embedder is None:
+        return model.encoder
+    known, trained = model.config.embedder_vocabulary, model.encoder.get_input_embeddings().weight
+    if len(trained) > known:
+        model.embedder.resize_token_embeddings(len(trained), mean_resizing=False).weight.data[known:] = trained[known:]
+    return model.embedder
 
 
 def _original_encoder(config: OptimusConfig, hub: dict[str, Any]) -> PreTrainedModel:
