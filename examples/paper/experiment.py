@@ -82,7 +82,7 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
 
     set_seed(training.seed)
     model, processor = _build(args, training)
-    if args.encoder_layers is not None:
+    if args.encoder_layers is not None and args.injection != "none":
         _keep_top_layers(model.encoder, args.encoder_layers, training)
     processor.count_tokens(held_out, check=True)  # too long a sentence stops the run now, and none is cut
     trainer = VAETrainer(model, training, train_dataset=train, processing_class=processor)
@@ -98,7 +98,7 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
     # The other processes on this machine have left, so the scoring can have their cores.
     threads = torch.get_num_threads()
     torch.set_num_threads(threads * int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
-    record = model.config.training_run
+    record, space = model.config.training_run, LatentSpace(model, processor)
     results = {
         "study": args.study,
         "name": args.name or folder.resolve().name,
@@ -122,10 +122,22 @@ def _run(args: Experiment, training: VAETrainingArguments, measure: Measure) -> 
             for entry in trainer.state.log_history
             if "nll" in entry
         ],
-        "figures": evaluate_vae(model, processor, held_out, samples=1),
-        **measure(args, LatentSpace(model, processor), held_out),
+        "figures": score(args, space, held_out, samples=1),
+        **measure(args, space, held_out),
     }
     (folder / "results.json").write_text(json.dumps(results) + "\n")
+
+
+def score(args: Experiment, space: LatentSpace, sentences: list[str], samples: int) -> dict[str, Any]:
+    """The report. A decoder alone has an exact likelihood, which is also its ELBO, and nothing else to report."""
+    if args.injection != "none":
+        return evaluate_vae(space.model, space.processor, sentences, samples=samples)
+    nats = -space.score(sentences, torch.zeros(space.latent_size)).double()
+    predictions = sum(len(text.split()) + 1 for text in sentences)
+    figures = {"sentences": len(sentences), "elbo_perplexity_per_word": float((nats.sum() / predictions).exp())}
+    for name in ("reconstruction", "negative_elbo", "nll"):
+        figures |= {name: float(nats.mean()), f"{name}_stderr": float(nats.std()) / len(nats) ** 0.5}
+    return figures
 
 
 def _check_folder(folder: Path, asked: dict[str, Any]) -> None:
@@ -138,9 +150,13 @@ def _check_folder(folder: Path, asked: dict[str, Any]) -> None:
         raise ValueError(f"{folder} is not an empty folder. Choose another --output_dir.")
 
 
+def _layers_of(encoder: torch.nn.Module) -> torch.nn.ModuleList:
+    return next(module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList))
+
+
 def _keep_top_layers(encoder: torch.nn.Module, count: int, training: VAETrainingArguments) -> None:
     """Freeze the weights that come before the top `count` layers, so that the backward pass stops there."""
-    layers = next(module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList))
+    layers = _layers_of(encoder)
     if training.encoder_tuning != "full" or not 1 <= count <= len(layers):
         raise ValueError(f"--encoder_layers must be from 1 to {len(layers)}, and needs --encoder_tuning full.")
     first = next(layers[-count].parameters())
@@ -172,5 +188,7 @@ def _build(args: Experiment, training: VAETrainingArguments) -> tuple[OptimusFor
     if args.injection == "none":
         # A map of zeros that never learns: the decoder alone, with a VAE's batches, optimiser and scoring.
         torch.nn.init.zeros_(model.to_embedding.weight).requires_grad_(False)
+        del _layers_of(model.encoder)[1:]  # nothing reads the encoder, so it need take no time
+        model.config.encoder.num_hidden_layers = 1
         training.encoder_tuning, training.beta_max, training.prior_components = "frozen", 0.0, 0
     return model, OptimusProcessor.from_encoder_decoder_pretrained(args.encoder, args.decoder, **tokens)

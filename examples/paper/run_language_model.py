@@ -6,9 +6,9 @@ python examples/paper/run_language_model.py --train_file ptb/train.txt --test_fi
 from dataclasses import dataclass
 from typing import Any
 
-from experiment import Experiment, flag, run
+from experiment import Experiment, flag, run, score
 
-from optimus_hf import LatentSpace, evaluate_vae
+from optimus_hf import LatentSpace
 
 
 @dataclass
@@ -24,8 +24,7 @@ class LanguageModel(Experiment):
 def measure(args: LanguageModel, space: LatentSpace, held_out: list[str]) -> dict[str, Any]:
     if not args.nll_sentences:
         return {}
-    samples = 1 if args.injection == "none" else args.samples  # without a latent, the reconstruction loss is the NLL
-    return {"subset": evaluate_vae(space.model, space.processor, held_out[: args.nll_sentences], samples=samples)}
+    return {"subset": score(args, space, held_out[: args.nll_sentences], args.samples)}
 
 
 if __name__ == "__main__":
