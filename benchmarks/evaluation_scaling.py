@@ -29,6 +29,11 @@ def measure(model: str, sentences: list[str], samples: int) -> dict[str, float]:
     }
 
 
+def in_new_process(model: str, sentences: list[str], samples: int) -> dict[str, float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(measure, model, sentences, samples).result()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("file", help="one sentence a line")
@@ -37,11 +42,7 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=1)
     args = parser.parse_args()
     sentences = random.Random(0).sample(Path(args.file).read_text(encoding="utf-8").splitlines(), 10 * args.sentences)
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        small, large = (
-            pool.submit(measure, args.model, sentences[:count], args.samples).result()
-            for count in (args.sentences, len(sentences))
-        )
+    small, large = (in_new_process(args.model, some, args.samples) for some in (sentences[: args.sentences], sentences))
     ratios = {name: large[name] / small[name] for name in small}
     print(json.dumps({"small": small, "large": large, "ratio": ratios}, indent=2))
 
