@@ -60,7 +60,7 @@ def main() -> None:
     parser.add_argument("--critic", default=DEFAULT_CRITIC)
     args, flags = parser.parse_known_args()
     options = ReadOptions(text_column=args.text_column)
-    flags += [] if "--model" in flags else ["--wording-tokens", "0"]
+    flags += [] if any(flag.split("=")[0] == "--model" for flag in flags) else ["--wording-tokens", "0"]
     flags += ["--text-column", args.text_column] if args.text_column else []
     training, held_out = (
         [row.text for row in read_rows(path, options)] for path in (args.train_file, args.held_out_file)

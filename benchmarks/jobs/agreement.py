@@ -13,7 +13,7 @@ EACH = 500
 
 
 def measure(space: LatentSpace, data: Path, half: str) -> dict[str, Any]:
-    texts = [text for some in everyday(data, half).values() for text in some[:: len(some) // EACH][:EACH]]
+    texts = [text for some in everyday(data, half).values() for text in some[:: max(1, len(some) // EACH)][:EACH]]
     latents, same = space.encode(texts), {}
     for name, vectors in {"kept": latents, "blank": space._run.blank(latents)}.items():
         with patch.dict(os.environ, OPTIMUS_HF_CPU_TUNING="0"):

@@ -30,19 +30,20 @@ def exact_tenses(space: LatentSpace, half: str) -> dict[str, dict[str, float]]:
     return found
 
 
-def on_prose(space: LatentSpace, texts: list[str]) -> dict[str, dict[str, float]]:
+def on_prose(space: LatentSpace, texts: list[str]) -> dict[str, dict[str, float | None]]:
     """A name is a word with a capital. A first word is one unless the prose has it in lower case as well."""
     common = {word for text in texts for word in re.findall(r"\b[a-z]+", text)} | {"i"}
 
     def facts(text: str) -> Counter[str]:
         words = re.findall(r"\d+(?:[.,:]\d+)*|[^\W\d]+", text)
-        return Counter(word for word in words[words[0].lower() in common :] if not word.islower() and word != "I")
+        start = bool(words) and words[0].lower() in common
+        return Counter(word for word in words[start:] if not word.islower() and word != "I")
 
     found = {}
     for name in space.directions:
         changed = [pair for pair in zip(texts, space.edit(texts, name), strict=True) if pair[0] != pair[1]]
         kept = [not facts(before) - facts(f"a {after}") for before, after in changed]
-        found[name] = {"changed": len(changed) / len(texts), "kept": fmean(kept)}
+        found[name] = {"changed": len(changed) / len(texts), "kept": fmean(kept) if kept else None}
         show(f"{name}, at random", random.Random(0).sample(changed, min(READ // 2, len(changed))))
     return found
 

@@ -17,7 +17,10 @@ def _round_trips(results: dict[str, Any]) -> dict[str, Any]:
 
 def _edits(results: dict[str, Any]) -> dict[str, Any]:
     tenses = [[name, *(f"{share:.0%}" for share in ways.values())] for name, ways in results["tenses"].items()]
-    prose = [[name, f"{each['changed']:.0%}", f"{each['kept']:.1%}"] for name, each in results["prose"].items()]
+    prose = [
+        [name, f"{each['changed']:.0%}", "–" if each["kept"] is None else f"{each['kept']:.1%}"]
+        for name, each in results["prose"].items()
+    ]
     analogies = [[f"{share:.0%}" for share in results["number_analogies"].values()]]
     return {
         "job-tenses": table(["edit", "exact, from 12 pairs", "exact, by name"], tenses),
