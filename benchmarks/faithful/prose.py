@@ -37,10 +37,14 @@ def add_prose_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--half", choices=HALVES, default="final", help="which half of the set-aside sources")
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("broad", type=Path)
     parser.add_argument("output", type=Path)
     args = parser.parse_args()
     with args.output.open("x", encoding="utf-8") as file:
         file.writelines(f"{line}\n" for line in training_sentences(args.broad))
+
+
+if __name__ == "__main__":
+    main()

@@ -43,7 +43,7 @@ def measure(space: LatentSpace, sources: dict[str, list[str]], budget: int) -> d
     }
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add_prose_arguments(parser)
     parser.add_argument("--model", default="everyday-english")
@@ -53,3 +53,7 @@ if __name__ == "__main__":
     figures = measure(LatentSpace.from_pretrained(args.model), set_aside(args.broad, args.half, args.each), args.budget)
     settings = {"model": args.model, "half": args.half, "budget": args.budget, "threads": torch.get_num_threads()}
     print(json.dumps(settings | figures, indent=1))
+
+
+if __name__ == "__main__":
+    main()
