@@ -35,7 +35,7 @@ COMMANDS = {
     "conjugate": "put words into another tense, with a character CVAE",
     "plot": "draw training curves, KL per dimension, or a map of sentences",
     "demo": "serve a web page for trying a model",
-    "export": "copy a model as a small delta, as a whole folder that loads offline, or for sentence-transformers",
+    "export": "copy a model as a small delta, as a full folder that loads offline, or for sentence-transformers",
     "convert": "convert a checkpoint of the original Optimus code",
 }
 

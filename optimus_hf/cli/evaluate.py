@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     extras.add_argument("--train-file", help="the training sentences, which --prior-samples looks for copies of")
     extras.add_argument("--prior", choices=PRIORS, help="which prior to sample (default: fitted, if there is one)")
     extras.add_argument("--probes", action="store_true", help="add interpolation smoothness and analogy accuracy")
-    extras.add_argument("--critic", help=f"the judge of fluency (default: {DEFAULT_CRITIC})")
+    extras.add_argument("--critic", help=f"the language model that scores fluency (default: {DEFAULT_CRITIC})")
     flags.add_files(parser, forms=True)
     flags.add_model(parser)
 

@@ -21,6 +21,7 @@ from .output import Result
 
 _SUMMARY = ["nll", "kl", "beta", "eval_loss", "eval_kl", "eval_bleu"]
 _SUMMARY += ["eval_bleu_without_wording", "eval_conversion_accuracy"]
+_PLAIN_NAMES = {"nll": "reconstruction loss"}  # the evaluation report's nll is another quantity
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--pairs", choices=PAIRS, help="cvae: a word predicts itself (paper) or any form (fast)")
     parser.add_argument("--drop-long", action="store_true", help="leave out longer sentences instead of stopping")
     parser.add_argument("--overwrite", action="store_true", help="replace a model and checkpoints in the output folder")
-    parser.add_argument("--resume", action="store_true", help="continue from the last whole checkpoint, if any")
+    parser.add_argument("--resume", action="store_true", help="continue from the last complete checkpoint, if any")
     parser.add_argument("--streaming", action="store_true", help="read FILE as training goes; needs --max-steps")
     flags.add_files(parser, forms=True)
 
@@ -64,7 +65,8 @@ def run(args: Namespace) -> Result | None:
     lines = [f"Saved {Path(used.output_dir)} after {metrics['steps']:,} steps."]
     if "best_step" in metrics:
         lines[0] += f" It holds step {metrics['best_step']:,}, the best by {used.metric_for_best_model}."
-    if terms := [f"{key} {metrics[key]:.3g}" for key in _SUMMARY if metrics.get(key) is not None]:
+    measured = [key for key in _SUMMARY if metrics.get(key) is not None]
+    if terms := [f"{_PLAIN_NAMES.get(key, key)} {metrics[key]:.3g}" for key in measured]:
         lines[0] += f" It ended at {', '.join(terms)} (losses and KL in nats per sentence)."
     if metrics.get("collapsed"):
         lines.append("The model is collapsed: its decoder ignores the latent. The warning above says what to change.")

@@ -53,15 +53,17 @@ def evaluate_vae(
     A collapsed model also gets a logged warning that says what to change. A sentence too long for the model raises a
     `ValueError` before any work: none is ever cut.
 
+    Here `nll` is the importance-weighted estimate of −log p(x). What training logs call `nll` is `reconstruction`.
+
     Args:
         model, processor: a text VAE and its processor.
         sentences: held-out text.
         samples: importance samples for each sentence. The time grows in step; the paper uses 100.
-        batch_size: affects speed and memory, and not the figures.
+        batch_size: affects speed and memory, and not the metrics.
         seed: for the sampling noise.
         condition: for a CVAE, the form of all the words, or of each.
         distributed: share the work among the processes of `torchrun` or `accelerate launch`. Every one must make this
-            call, with the same weights and all the sentences, and each gets the whole report.
+            call, with the same weights and all the sentences, and each gets the full report.
     """
     check_flag("distributed", distributed)
     run = evaluation_space(model, processor, batch_size, distributed)._run

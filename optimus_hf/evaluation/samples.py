@@ -32,7 +32,7 @@ def evaluate_samples(
     batch_size: int = 64,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Variety, novelty and fluency of `n` greedy samples. Compare figures only at the same `n`, text and critic.
+    """Variety, novelty and fluency of `n` greedy samples. Compare metrics only at the same `n`, text and critic.
 
     Args:
         model, processor: a text VAE and its processor.

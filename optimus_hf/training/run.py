@@ -187,6 +187,7 @@ def _announce(size: int | None, unit: str, recipe: str, args: Any, given: dict[s
     amount = "a stream of" if size is None else f"{size:,}"
     processes = f" on {args.world_size} processes" * (args.world_size > 1)
     logger.info(f"Training on {amount} {unit}{processes} with the {recipe} recipe{objective}.")
+    logger.info("In the logs, nll is the reconstruction loss, and any eval_nll the importance-weighted -log p(x).")
     if not has_kl and (idle := [flag_of(name) for name in given if name.startswith(("beta_", "kl_"))]):
         logger.warning(f"This model has no KL term, so these have no effect: {', '.join(idle)}.")
     if 0 < (seen := args.max_steps * _step_size(args)) < (size or 0):

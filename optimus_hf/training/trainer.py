@@ -55,11 +55,14 @@ class VAETrainer(Trainer):
     """A `Trainer` for text VAEs. It takes the stock arguments, with `VAETrainingArguments` as `args`.
 
     A dataset has a `"text"` column, or is a list of strings; a CVAE's comes from its processor's `examples`.
-    The logs carry `loss`, `nll`, `kl` (before any threshold) and `beta`. Evaluation gives the figures of `evaluate_vae`
-    with the prefix `eval_`, and the negative ELBO as `eval_loss`. The trainer warns of posterior collapse, and ends by
-    fitting a prior. SIGTERM and Ctrl-C take effect once a checkpoint is saved, and `resume_from_checkpoint=True` finds
-    the last whole one. A run whose loss or weights stop being finite raises a `FloatingPointError` and saves nothing,
-    except that with `fp16` a batch that overflows is skipped.
+    The logs carry `loss`, `nll` (the reconstruction loss), `kl` (before any threshold) and `beta`. Evaluation gives the
+    metrics of `evaluate_vae` with the prefix `eval_`, and the negative ELBO as `eval_loss`. So the held-out counterpart
+    of `nll` is `eval_reconstruction`, and `eval_nll` is the importance-weighted estimate of −log p(x).
+
+    The trainer warns of posterior collapse, and ends by fitting a prior. SIGTERM and Ctrl-C take effect once a
+    checkpoint is saved, and `resume_from_checkpoint=True` finds the last complete one. A run whose loss or weights stop
+    being finite raises a `FloatingPointError` and saves nothing, except that with `fp16` a batch that overflows is
+    skipped.
     """
 
     optimizer: Any
@@ -311,7 +314,7 @@ class VAETrainer(Trainer):
     def evaluation_loop(
         self, dataloader: Any, description: str, *rest: Any, metric_key_prefix: str = "eval", **kwargs: Any
     ) -> EvalLoopOutput:
-        """The main figures of `evaluate_vae`, with the negative ELBO as the loss."""
+        """The main metrics of `evaluate_vae`, with the negative ELBO as the loss."""
         args, prefix = self.args, metric_key_prefix
         half = torch.float16 if args.fp16_full_eval else torch.bfloat16 if args.bf16_full_eval else None
         reports = self._runs_on_text and not args.prediction_loss_only and description == "Evaluation"

@@ -40,6 +40,7 @@ def test_every_figure_is_printed_with_its_error_and_meaning(run, backbone):
     estimated = [key.removesuffix("_stderr") for key in report if key.endswith("_stderr")]
     assert [lines[key] for key in estimated if "+/-" not in lines[key]] == []
     assert f"{report['kl']:.2f} +/- {report['kl_stderr']:.2f}" in lines["kl"] and "nats/sentence" in lines["kl"]
+    assert "importance-weighted" in lines["nll"] and "nll in training logs" in lines["reconstruction"]
     assert "ceiling is ln 26 = 3.26" in lines["mutual_information"]
 
 

@@ -64,6 +64,7 @@ def test_the_paper_recipe_is_the_originals(train):
 def test_with_no_file_it_ends_with_an_interpolation(train):
     status, out, _ = train()
     assert status == 0 and out.splitlines()[-8].startswith('From "A girl sang')
+    assert "It ended at reconstruction loss " in out and "nll" not in out
 
 
 def test_kernel_caches_are_sized_before_the_model_first_runs(train, monkeypatch):

@@ -77,7 +77,24 @@ def test_a_huge_kl_still_gives_valid_json(build, scale):
     huge = evaluate_vae(model, processor, SENTENCES[:8], samples=2)
     assert set(KEYS) <= json.loads(json.dumps(huge, allow_nan=False)).keys()
     assert huge["perplexity_per_word"] is None
-    assert "the bounds are loose" in " ".join(report_lines(huge))
+    printed = "\n".join(report_lines(huge))
+    assert printed.index("BLEU is") < printed.index("the bounds are loose") < printed.index("perplexity_per_word")
+
+
+@pytest.mark.parametrize(
+    ("change", "first"),
+    [
+        ({"collapsed": True}, "The model is collapsed."),
+        ({}, "From their latents, 25.0% of the texts come back exactly, and BLEU is 43.4 of 100."),
+        ({"bleu_without_wording": 9.9, "exact_match_without_wording": 0.02}, "From the learned part alone, 2.0% of"),
+        ({"conversion_accuracy": 0.956}, "It gets 95.6% of the conversions right"),
+    ],
+)
+def test_the_printed_report_leads_with_what_to_act_on(space, change, first):
+    report = evaluate_vae(space.model, space.processor, CORPUS[:2], samples=1)
+    lines = report_lines(report | {"collapsed": False, "exact_match": 0.25, "bleu": 43.4} | change)
+    assert lines[0].startswith(first)
+    assert [line for line in lines if line and not line.startswith(" ")][-2].startswith("Likelihood")
 
 
 def test_one_sentence_has_no_standard_errors(space):
