@@ -1,18 +1,36 @@
 """The code blocks of the Markdown pages. A block's tag says what runs it.
 
 `python`, `sh`: test_docs.py. With `hub` added: hub_session.py. `sh server`, and `console` in the README and the
-tutorial: test_install.py.
+quick start: test_install.py. `py` holds the reference's signatures, and is not run.
 """
 
 import json
 import re
 import shlex
+from collections import Counter
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-README, TUTORIAL = ROOT / "README.md", ROOT / "docs/tutorial.md"
+README, TUTORIAL = ROOT / "README.md", ROOT / "docs/quickstart.md"
 NOTEBOOK = ROOT / "examples/fine_tune.ipynb"
-PAGES = [README, *sorted(path for part in ("docs", "examples", "model_cards") for path in ROOT.glob(f"{part}/*.md"))]
+PAGES = [README, *sorted(path for part in ("docs/**", "examples", "model_cards") for path in ROOT.glob(f"{part}/*.md"))]
+# The recipes' blocks take hours, so only their links are checked.
+LINKING = [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/*/README.md"))]
+
+
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.DOTALL | re.MULTILINE)
+
+
+def anchors(page):
+    """Those that GitHub gives the headings, where a repeated one is numbered."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    names = Counter(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)
+    return {f"{name}-{index}" if index else name for name, count in names.items() for index in range(count)}
 
 
 def tagged_blocks(page):

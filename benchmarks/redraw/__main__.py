@@ -17,7 +17,7 @@ from . import jobs, models, paths, recurrent, scale, speed, studies, tasks, word
 from .markdown import plain
 
 ROOT = Path(__file__).parents[2]
-RESULTS, DOCS = ROOT / "benchmarks/results", ROOT / "docs"
+RESULTS, PAGE, IMAGES = ROOT / "benchmarks/results", ROOT / "docs/results.md", ROOT / "docs/images"
 _PARTS = jobs, models, paths, recurrent, scale, speed, tasks, wording
 _DRAWINGS = {name: drawing for part in _PARTS for name, drawing in part.DRAWINGS.items()}
 _PLACE = re.compile(r"(?<=<!-- table: )(\S+) -->\n.*?(?=<!-- /table -->)", re.DOTALL)
@@ -85,11 +85,10 @@ def main() -> None:
         sections = [f"## {plain(name)}\n\n{table}\n" for name, table in tables.items()]
         (args.output_dir / "tables.md").write_text("\n".join(sections), "utf-8")
     else:
-        for page in DOCS.glob("*.md"):
-            page.write_text(filled(page.read_text("utf-8"), tables), "utf-8")
+        PAGE.write_text(filled(PAGE.read_text("utf-8"), tables), "utf-8")
     for name, figure in plots.items():
-        figure.savefig((args.output_dir or DOCS) / f"{name}.png")
-    print(f"Drew in {args.output_dir or DOCS}: {', '.join([*tables, *(f'{name}.png' for name in plots)])}.")
+        figure.savefig((args.output_dir or IMAGES) / f"{name}.png")
+    print(f"Drew in {args.output_dir or PAGE.parent}: {', '.join([*tables, *(f'{name}.png' for name in plots)])}.")
 
 
 if __name__ == "__main__":

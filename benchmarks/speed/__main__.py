@@ -3,7 +3,7 @@
     python -m benchmarks.speed snli/train.txt --held-out snli/valid.txt
     python -m benchmarks.speed --random base --device cuda
 
-docs/speed.md gives the method.
+docs/results.md gives the method.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed.included common_voice/test.txt snli/test.txt > benchmarks/results/included_speed.json
 
-docs/speed.md gives the method.
+docs/results.md gives the method.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Measuring a text VAE. docs/evaluation.md defines every figure."""
+"""Measuring a text VAE. docs/reference/metrics.md defines every metric."""

@@ -7,6 +7,10 @@ zero, noise, and any mixture of different sentences. The anchor repeats the lear
 how far z has been moved since. Its signs are flipped by a hash of the tokens. Otherwise a direction averaged from whole
 vectors would move it along with the learned part, and so seem no move at all.
 
+A token's digits are those of its id plus one, lowest first, with 5 to 8 written as −4 to −1, and divided by 4. Zeros
+follow the last token. All the places' values, as little-endian 32-bit integers, are hashed with SHAKE128. The checksum
+is its first four bytes, modulo 531,440, plus one, and each odd byte after those flips a sign of the anchor.
+
 Users keep vectors, so none of this may ever change.
 """
 

@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import sys
 
 import pytest
@@ -27,10 +28,12 @@ def save_run(folder, name, injection, study="threshold"):
 
 def test_the_docs_show_the_saved_results():
     tables, plots = redraw.draw([redraw.RESULTS])
-    pages = [page.read_text("utf-8") for page in redraw.DOCS.glob("*.md")]
-    assert [redraw.filled(page, tables) for page in pages] == pages
-    assert all(sum(table in page for page in pages) == 1 for table in tables.values())
-    assert all((redraw.DOCS / f"{name}.png").is_file() for name in plots)
+    page = redraw.PAGE.read_text("utf-8")
+    assert redraw.filled(page, tables) == page
+    manual = "".join(each.read_text("utf-8") for each in redraw.PAGE.parent.rglob("*.md"))
+    assert sorted(re.findall(r"<!-- table: (\S+) -->", manual)) == sorted(tables)
+    assert all(table in page for table in tables.values())
+    assert all((redraw.IMAGES / f"{name}.png").is_file() and f"(images/{name}.png)" in page for name in plots)
 
 
 def test_a_users_runs_are_drawn_and_their_names_stay_text(command, tmp_path):

@@ -81,7 +81,7 @@ def push():
         Path(name).write_text("\n".join(SENTENCES))
     report["tutorial"] = [follow(tag, code) for tag, code in tagged_blocks(TUTORIAL) if tag != "console"]
     space.save_pretrained("my-vae")
-    report["sharing"] = [follow("python", code) for code in blocks(ROOT / "docs/sharing.md", "python hub")]
+    report["sharing"] = [follow("python", code) for code in blocks(ROOT / "docs/guides/sharing.md", "python hub")]
     report["notebook"] = follow("python", notebook_code().replace("max_steps=40", "max_steps=2"))
     adapted = get_peft_model(OptimusForVAE.from_pretrained("me/whole"), LoraConfig(**ADAPTER))
     adapted.save_pretrained("adapter")

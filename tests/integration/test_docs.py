@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from pages import PAGES, README, TUTORIAL, blocks, commands, tagged_blocks
+from pages import LINKING, PAGES, README, ROOT, TUTORIAL, anchors, blocks, commands, name_of, prose, tagged_blocks
 from tiny import SENTENCES, VERBS, add_directions
 
 from optimus_hf import LatentSpace
@@ -16,9 +16,9 @@ from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
 
 def every(tag):
-    """The tutorial's steps build on each other, so hub_session.py follows them in order."""
+    """The quick start's steps build on each other, so hub_session.py follows them in order."""
     return [
-        pytest.param(block, id=f"{page.name}-{index}")
+        pytest.param(block, id=f"{name_of(page)}-{index}")
         for page in PAGES
         if page != TUTORIAL
         for index, block in enumerate(blocks(page, tag))
@@ -35,11 +35,13 @@ def with_directions(trained, tmp_path_factory):
 
 @pytest.fixture
 def folder(trained, shipped, with_directions, backbone, tmp_path, monkeypatch):
-    """A model and a file of the reader's own."""
+    """A model and files of the reader's own."""
     monkeypatch.setitem(SHIPPED, DEFAULT_MODEL, with_directions)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(trained, "my-vae")
     Path("sentences.txt").write_text("\n".join(SENTENCES[:8]))
+    reviews = [f'"{text}",{("positive", "negative")[index % 2]}' for index, text in enumerate(SENTENCES[:8])]
+    Path("reviews.csv").write_text("\n".join(["text,label", *reviews]))
     Path("verbs.txt").write_text(
         "\n".join(map(" ".join, [VERBS[0], ["walk", "walks", "walking", "walked"], VERBS[-1]]))
     )
@@ -71,12 +73,35 @@ def test_commands_run(folder, cli, critic, script):
         assert status == 0, error
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_flags_exist(cli, page):
-    text = page.read_text("utf-8")
-    assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == []
-    helps = "".join(cli(command, "--help")[1] for command in COMMANDS)
-    assert set(re.findall(r"`(--[a-z-]+)", text)) <= set(re.findall(r"--[a-z-]+", helps))
+@pytest.mark.parametrize("page", LINKING, ids=name_of)
+def test_links_and_their_anchors_exist(page):
+    broken = []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(f"{path}#{anchor}")
+    assert broken == []
+
+
+def test_flags_exist(cli):
+    flags = set(re.findall(r"--[a-z0-9-]+", "".join(cli(command, "--help")[1] for command in COMMANDS)))
+    named = [(name_of(page), flag) for page in PAGES for flag in re.findall(r"`(--[a-z0-9-]+)", prose(page))]
+    assert [(page, flag) for page, flag in named if flag not in flags] == []
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / path for path in re.findall(r"\]\(([^)#]+)", prose(index))}
+    assert set(index.parent.rglob("*.md")) - listed == {index}
+
+
+def test_the_readme_is_short_and_shows_the_outputs_of_the_card():
+    """A slow test holds the card to what the model writes."""
+    assert len(README.read_text("utf-8").split()) <= 800
+    card = (ROOT / f"model_cards/{DEFAULT_MODEL}.md").read_text("utf-8").replace("\\$", "$")
+    code = "".join(blocks(README, "sh") + blocks(README, "python"))
+    outputs = re.findall(r"^# (.*[.?])$", code, re.MULTILINE)  # the sentences
+    assert outputs and [output for output in outputs if output not in card] == []
 
 
 def test_no_block_of_the_first_pages_goes_unrun():
