@@ -13,7 +13,7 @@ logger = logging.getLogger(__name__)
 
 _WORDING = ("learned_size", "wording_tokens")
 RECIPES = {
-    # docs/training.md gives the reason for each departure from the paper.
+    # docs/guides/training.md gives the reason for each departure from the paper.
     "fast": Recipe(
         encoder="sentence-transformers/all-MiniLM-L6-v2",
         decoder="distilbert/distilgpt2",

@@ -1,7 +1,7 @@
 """What one call of the stock `generate` need not compute at every token."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -85,6 +85,13 @@ def cache_in(decoder_options: Mapping[str, Any]) -> Cache | None:
     return next((value for value in decoder_options.values() if isinstance(value, Cache)), None)
 
 
+def _end_token(settings: GenerationConfig) -> int | None:
+    """The only one, if there is only one. The `Trainer` of some releases leaves it in a list."""
+    given = settings.eos_token_id
+    tokens = set(given) if isinstance(given, list) else {given}
+    return tokens.pop() if len(tokens) == 1 else None
+
+
 def plan_decoding(model: Any, settings: Mapping[str, Any], vocabulary: Tensor | None) -> dict[str, Any]:
     """What to add to these keyword arguments of `generate`: nothing, unless they are known to allow it."""
     saved = model.generation_config
@@ -94,10 +101,10 @@ def plan_decoding(model: Any, settings: Mapping[str, Any], vocabulary: Tensor | 
     if others - {"num_beams", "length_penalty"}:
         return {}
     # Beams move between rows. On an accelerator, finding the finished rows would wait for it at every token.
-    drops = not others and model.device.type == "cpu" and is_tuned() and isinstance(saved.eos_token_id, int)
+    drops = not others and model.device.type == "cpu" and is_tuned() and _end_token(saved) is not None
     layers = getattr(model.config.decoder, "layer_types", None) or ()
     drops &= set(layers) <= {"full_attention", "sliding_attention"}  # a recurrent layer's cache cannot
-    plan: dict[str, Any] = {"_decoding": Decoding(saved.eos_token_id if drops else None, vocabulary)}
+    plan: dict[str, Any] = {"_decoding": Decoding(_end_token(saved) if drops else None, vocabulary)}
     if drops and saved.use_cache is not False and model._is_stock() and is_plain_greedy(settings, saved):
         plan["custom_generate"] = greedy
     return plan
@@ -107,7 +114,7 @@ def greedy(
     model: Any, input_ids: Tensor, logits_processor: Any, stopping_criteria: Any, generation_config: Any, **options: Any
 ) -> Tensor:
     """Greedy search in which a finished row costs nothing. The stock loop copies and searches its logits to the end."""
-    state, end = options["_decoding"], generation_config.eos_token_id
+    state, end = options["_decoding"], options["_decoding"].end_token
     state.restores, going = False, torch.ones(len(input_ids), dtype=torch.bool)
     padding = end if generation_config.pad_token_id is None else generation_config.pad_token_id
     options |= {"attention_mask": None, "logits_to_keep": 1, "return_dict": True}
@@ -123,7 +130,7 @@ def greedy(
 
 
 def is_plain_greedy(settings: Mapping[str, Any], saved: GenerationConfig) -> bool:
-    stays_greedy = not settings.get("do_sample") and not saved.do_sample and isinstance(saved.eos_token_id, int)
+    stays_greedy = not settings.get("do_sample") and not saved.do_sample and _end_token(saved) is not None
     return stays_greedy and _named(settings, saved) <= {"latents", "max_new_tokens", "do_sample"}
 
 
@@ -133,16 +140,16 @@ def read_or_write(model: Any, write: Callable[..., Tensor], settings: dict[str, 
     wording = read_wording(latents, config.learned_size, config.decoder.vocab_size)
     room = model.max_decoder_tokens if settings.get("max_new_tokens") is None else settings["max_new_tokens"]
     check_integer("max_new_tokens", room, 1, model.max_decoder_tokens)
-    is_read = wording.is_unmoved.tolist()
+    is_read, end = wording.is_unmoved.tolist(), cast(int, _end_token(ids))
     if not any(is_read):
         return write(**settings)
     others = [row for row, read in enumerate(is_read) if not read]
     written = iter(write(**settings | {"latents": latents[others]}) if others else ())
     rows = [
-        wording.tokens.new_tensor([ids.bos_token_id, *[*tokens, ids.eos_token_id][:room]]) if read else next(written)
+        wording.tokens.new_tensor([ids.bos_token_id, *[*tokens, end][:room]]) if read else next(written)
         for tokens, read in zip(wording.sentences(), is_read, strict=True)
     ]
-    return pad_sequence(rows, True, ids.eos_token_id if ids.pad_token_id is None else ids.pad_token_id)
+    return pad_sequence(rows, True, end if ids.pad_token_id is None else ids.pad_token_id)
 
 
 def _named(settings: Mapping[str, Any], saved: GenerationConfig) -> set[str]:
