@@ -15,10 +15,11 @@ from transformers import TopPLogitsWarper
 from optimus_hf import LatentSpace
 from optimus_hf.data.grammar import PLACES, all_factors
 from optimus_hf.tasks import Responder
-from optimus_hf.tasks.dialogue.contexts import context_batch
-from optimus_hf.tasks.dialogue.fusion import space_fusion, style_fusion
+from optimus_hf.tasks.dialogue.contexts import context_batch, prompts
+from optimus_hf.tasks.dialogue.fusion import matching_loss, space_fusion, style_fusion
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
-from optimus_hf.tasks.dialogue.sampling import draw_from_nucleus
+from optimus_hf.tasks.dialogue.ranking import best_first, traits
+from optimus_hf.tasks.dialogue.sampling import Candidate, Replies, draw_from_nucleus
 from optimus_hf.tasks.dialogue.training import DialogueCollator
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tasks" / "run_dialogue.py"
@@ -60,6 +61,21 @@ def test_fusion_survives_equal_latents_and_gains_nothing_from_huge_ones(fusion):
     assert fusion(*[line(0.0, 100.0)] * 2).item() == pytest.approx(fusion(*[line(0.0, 10.0)] * 2).item(), abs=1e-4)
 
 
+def test_matching_by_hand():
+    contexts, responses = torch.tensor([[2.0, 0], [0, 1]]), torch.tensor([[3.0, 4], [8, 6]])
+    assert matching_loss(contexts, responses).item() == pytest.approx(np.log1p(np.exp(15 * (0.8 - 0.6))), rel=1e-5)
+
+
+def test_a_prompt_holds_the_last_turns_that_fit(space):
+    processor, turns = space.processor, ["A dog sleeps.", "Two girls sing.", "A pilot eats."]
+    (whole,) = prompts(processor, [turns], 100)
+    assert processor.decode(whole, skip_special_tokens=True).split() == " ".join(turns).split()
+    assert prompts(processor, [turns], len(whole)) == [whole]
+    assert prompts(processor, [turns], len(whole) - 1) == prompts(processor, [turns[1:]], 100)
+    assert prompts(processor, [turns], 3) == [[whole[0], *whole[-2:]]]
+    assert prompts(processor, [turns], 1) == [whole[:1]]
+
+
 @pytest.mark.parametrize("top_p", [0.0, 0.45, 0.9, 1.0])
 def test_the_sampler_draws_as_transformers_top_p(top_p):
     logits = torch.tensor([[0.04, 0.3, 0.0, 0.4, 0.11, 0.15]]).log()
@@ -99,23 +115,30 @@ def test_contexts_have_top_layers_of_their_own_that_ignore_padding(build, encode
 
 
 @pytest.mark.parametrize("styled", [[], STYLED[:1]], ids=["plain", "styled"])
-def test_the_expected_loss_is_the_mean_of_all_its_terms(space, styled):
+def test_the_expected_loss_is_the_mean_of_all_its_terms(space, styled, monkeypatch):
     """The terms are computed one by one here, each on many draws."""
     model, processor, draws = OptimusForDialogue.from_vae(space.model), space.processor, 800
     model.config.fusion_weight = 0.0
     context, response = [CONTEXTS[0]], RESPONSES[1]
-    batch = DialogueCollator(processor, 30, styled)([{"context": context, "text": response}])
+    monkeypatch.setattr("optimus_hf.tasks.dialogue.modeling._MATCHING_WEIGHT", 0.0)
+    batch = DialogueCollator(model, processor, styled)([{"context": context, "text": response}])
     torch.manual_seed(0)
     with torch.no_grad():
         losses = [model(**{name: ids.expand(draws // 10, -1) for name, ids in batch.items()}).loss for _ in range(10)]
     space = LatentSpace(space.model, processor, draws)
     read, written, style = (space.posterior([text] * draws).sample() for text in (CONTEXTS[0], response, STYLED[0]))
     share, noise = torch.rand(draws), 0.1 * torch.randn_like(read)
-    terms = [-space.score(response, z) for z in (read, written, read.lerp(written, share[:, None]) + noise)]
+
+    def nats(z, name="prompted_" if styled else ""):
+        ids, labels = (batch[key].expand(draws, -1) for key in (f"{name or 'input_'}ids", f"{name}labels"))
+        return space.model(ids, labels=labels, latents=z).nll.detach()
+
+    terms = [nats(z) for z in (written, read.lerp(written, share[:, None]) + noise)]
     if styled:
         z = style.lerp(written, share[:, None]) + noise
-        terms.append(-share * space.score(response, z) - (1 - share) * space.score(STYLED[0], z))
-    assert torch.stack(losses).mean().item() == pytest.approx(torch.stack(terms).mean().item(), rel=0.08)
+        terms.append(share * nats(z) + (1 - share) * nats(z, "style_prompted_"))
+    expected = (nats(read, "prompted_").mean() + torch.stack(terms).mean()) / 2
+    assert torch.stack(losses).mean().item() == pytest.approx(expected.item(), rel=0.05)
 
 
 @pytest.fixture(scope="module")
@@ -175,15 +198,44 @@ def test_replies_differ_and_repeat_with_a_seed(responder):
     assert len(responder.respond(CONTEXTS[0], max_new_tokens=2, seed=0)[0].split()) == 2
 
 
-def test_the_replies_kept_are_the_different_candidates_nearest_the_context(responder, monkeypatch):
-    written = ["", "dog " * 600, *RESPONSES, *RESPONSES]
-    monkeypatch.setattr(responder, "_write", lambda latents, *_, **__: written[: len(latents)])
-    latents = LatentSpace(responder.model, responder.processor).encode(RESPONSES)
-    context = responder.model.encode_context(**context_batch(responder.processor, [[CONTEXTS[0]]], 128)).mean
-    for style in (0, 4):
-        order = (latents - context - style * responder.model.style_direction).norm(dim=1).argsort()
-        assert responder.respond(CONTEXTS[0], 2, style=style, candidates=5) == [RESPONSES[row] for row in order[:2]]
-    assert responder.respond(CONTEXTS[0], candidates=1) == [""]
+def test_the_replies_kept_are_the_best_different_candidates(responder, monkeypatch):
+    good, unlikely = Candidate(RESPONSES[0], 1.0, False), Candidate(RESPONSES[1], 50.0, False)
+    written = [Candidate(text, 0.0, False) for text in ("", "dog " * 600)] + [Candidate(RESPONSES[2], 0.0, True)]
+    written += [unlikely, good, good]
+    monkeypatch.setattr(Replies, "draw", lambda *args: written[: len(args[-1])])
+    assert responder.respond(CONTEXTS[2], 2, candidates=3) == [good.text, unlikely.text]
+    assert responder.respond(CONTEXTS[2], candidates=1) == [""]
+
+
+def test_a_candidates_traits_by_hand(responder):
+    space, texts = LatentSpace(responder.model, responder.processor), ["A dog sleeps.", "Two GIRLS, two girls."]
+    a, b = torch.nn.functional.normalize(space.encode(texts))
+    found = traits(space, [Candidate(text, 2.0, False) for text in texts], ["A dog.", "Girls see a pilot!"], 7 * a)
+    cosine = (a @ b).item()
+    expected = {"surprisal": [2, 2], "affinity": [15, 15 * cosine], "agreement": [cosine] * 2}
+    expected |= {"length": np.log([5, 6]), "echo": [1 / 3, 2 / 4], "repeats": [1 / 2, 1 / 3]}
+    torch.testing.assert_close(found, {name: torch.tensor(values).float() for name, values in expected.items()})
+
+
+def test_an_echo_comes_last(responder):
+    space, turn = LatentSpace(responder.model, responder.processor), "Two women will wait by the river."
+    candidates = [Candidate(text, 1.0, False) for text in (turn, *RESPONSES)]
+    for turns in ([turn], [turn, "Two pilots dance."]):
+        assert best_first(space, candidates, turns, torch.zeros(space.latent_size))[-1].text == turn
+
+
+def test_a_reply_is_drawn_as_it_is_scored_in_training(responder):
+    """With padding, a shared reading of each prompt and rows that end early, against one plain pass for each reply."""
+    model, processor, contexts, rows = responder.model, responder.processor, [CONTEXTS[:1], CONTEXTS[1]], [1, 0, 1, 0]
+    with torch.no_grad():
+        latents = responder._placed(contexts)
+        drawn = Replies(model, processor, prompts(processor, contexts, 30), latents, 0.9, 20).draw(rows, range(4))
+    pairs = [{"context": contexts[row], "text": each.text} for row, each in zip(rows, drawn, strict=True)]
+    batch = DialogueCollator(model, processor, [])(pairs)
+    nll = model(batch["prompted_ids"], labels=batch["prompted_labels"], latents=latents[rows]).nll
+    expected = nll / (batch["prompted_labels"] != -100).sum(1)
+    assert [each.surprisal for each in drawn] == pytest.approx(expected.tolist(), abs=2e-3)  # no reply can be empty
+    assert not any(each.is_cut for each in drawn)
 
 
 def test_a_moved_folder_gives_the_same_replies(responder, tmp_path):
@@ -198,8 +250,8 @@ def test_other_folders_are_refused(example, trained, tmp_path):
     with pytest.raises(ValueError, match=r"not a dialogue model.*Responder\.fit"):
         Responder.from_pretrained(trained)
     config = shutil.copytree(example, tmp_path / "newer") / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"dialogue_format": 2}))
-    with pytest.raises(ValueError, match=r"format 2.*Upgrade"):
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"dialogue_format": 3}))
+    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
         Responder.from_pretrained(config.parent)
 
 
@@ -261,6 +313,17 @@ def test_a_dialogue_model_trains_further_and_a_run_resumes_exactly(responder, ex
     checkpoint = str(tmp_path / "checkpoint-1")
     resumed = Responder.fit(CONTEXTS, RESPONSES, model=example, resume_from_checkpoint=checkpoint, **settings)
     assert_same_weights(whole.model, resumed.model, atol=1e-6)
+
+
+def test_a_run_of_format_1_resumes_from_its_vae(space, tmp_path):
+    settings = QUICK | {"model": space, "output_dir": str(tmp_path), "save_strategy": "steps", "save_steps": 2}
+    Responder.fit(CONTEXTS, RESPONSES, **settings)
+    path = tmp_path / "checkpoint-2/config.json"
+    config = json.loads(path.read_text()) | {"dialogue_format": 1}
+    assert config.pop("reads_context")
+    path.write_text(json.dumps(config))
+    resumed = Responder.fit(CONTEXTS, RESPONSES, resume_from_checkpoint=True, **settings).model
+    assert resumed.prompt_room(5) == resumed.config.dialogue_format == 1
 
 
 @pytest.mark.parametrize(

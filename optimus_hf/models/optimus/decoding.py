@@ -46,12 +46,11 @@ class Decoding:
     """Keeps the projection of z between tokens and, given an `end_token`, stops computing the rows that wrote it.
 
     With a `vocabulary`, the decoder may leave out every other token, but for those that the editor offers.
+    Unless it `restores` them, the finished rows have no logits.
     """
 
-    restores = True  # whether the logits have a row for each sentence, finished or not
-
-    def __init__(self, end_token: int | None, vocabulary: Tensor | None = None) -> None:
-        self.end_token, self.vocabulary = end_token, vocabulary
+    def __init__(self, end_token: int | None, vocabulary: Tensor | None = None, restores: bool = True) -> None:
+        self.end_token, self.vocabulary, self.restores = end_token, vocabulary, restores
         self.latents: Any = None
         self.injection: Any = None
         self.rows: Tensor | None = None  # those still computed; None means all

@@ -1,4 +1,4 @@
-"""What counts as a context, and how the encoder reads one."""
+"""What counts as a context, and how the encoder and the decoder read one."""
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any
@@ -54,3 +54,20 @@ def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int
     padding = [[(tokenizer.pad_token_id, -1)] * (width - len(row)) for row in rows]
     table = torch.tensor([pad + row if left else row + pad for row, pad in zip(rows, padding, strict=True)])
     return {"context_input_ids": table[..., 0].contiguous(), "context_ages": table[..., 1].contiguous()}
+
+
+def prompts(processor: Any, contexts: Sequence[list[str]], max_tokens: int) -> list[list[int]]:
+    """What the decoder reads before each reply: its start token, and the last turns, each on a line of its own.
+
+    A turn that does not fit whole is left out, unless it is the last.
+    """
+    tokenizer, room = processor.tokenizer, max_tokens - 1
+    line_end = tokenize(tokenizer, "\n", add_special_tokens=False)["input_ids"][-1:] or [tokenizer.bos_token_id]
+    pieces = iter(processor._pieces([turn[-MAX_CHARACTERS_PER_TOKEN * max_tokens :] for c in contexts for turn in c]))
+    rows = []
+    for turns in contexts:
+        *earlier, kept = [next(pieces) + line_end for _ in turns]
+        while earlier and len(earlier[-1]) + len(kept) <= room:
+            kept = earlier.pop() + kept
+        rows.append([tokenizer.bos_token_id, *kept[max(0, len(kept) - room) :]])
+    return rows

@@ -4,11 +4,13 @@ Distances are root-mean-square differences, so they do not grow with the latent 
 """
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 _TINY = 1e-12  # the root has no slope at 0, where equal latents would put it
 # Without a KL term, nothing else stops a model whose means are not normalised from scaling them up for ever.
 _MAX_SPREAD = 1.0
+_SHARPNESS = 15.0  # turns a cosine into a logit
 
 
 def space_fusion(contexts: Tensor, responses: Tensor) -> Tensor:
@@ -26,6 +28,16 @@ def style_fusion(contexts: Tensor, responses: Tensor, styled: Tensor) -> Tensor:
     if len(contexts) == 1:
         return pull
     return pull - _least([_softly_nearest(_to_the_others(latents)) for latents in (contexts, responses, styled)])
+
+
+def affinity(contexts: Tensor, responses: Tensor) -> Tensor:
+    """How well each response suits the context that it is broadcast with, as a logit."""
+    return _SHARPNESS * F.cosine_similarity(contexts, responses, dim=-1)
+
+
+def matching_loss(contexts: Tensor, responses: Tensor) -> Tensor:
+    """The nats that it takes to tell each context's response from the others of the batch (InfoNCE)."""
+    return -affinity(contexts[:, None], responses).log_softmax(1).diagonal().mean()
 
 
 def _distance(a: Tensor, b: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """An Optimus VAE that also places contexts in its space, and the loss that trains it."""
 
 from copy import copy, deepcopy
+from functools import partial
 from typing import Any
 
 import torch
@@ -16,9 +17,10 @@ from ...models.optimus.pooling import pooled_features
 from ...models.outputs import VAEOutput
 from ...models.vocabularies import check_ids
 from ...saving.parts import DIALOGUE_TYPE
-from .fusion import space_fusion, style_fusion
+from .fusion import matching_loss, space_fusion, style_fusion
 
-DIALOGUE_FORMAT = 1
+DIALOGUE_FORMAT = 2
+_MATCHING_WEIGHT = 4.0
 _NOISE = 0.1  # the deviation of what is added to a point between two latents
 
 
@@ -29,6 +31,7 @@ class DialogueConfig(OptimusConfig):
         context_layers: how many of the encoder's top layers have a copy of their own for contexts.
         context_tokens: how many of a context's last tokens are read.
         fusion_weight: the weight of the fusion term beside the reconstruction's nats a sentence.
+        reads_context: whether the decoder reads the context's tokens too, and not only its latent.
         has_style: whether the model was trained with styled sentences.
     """
 
@@ -37,6 +40,7 @@ class DialogueConfig(OptimusConfig):
     context_layers: int = 2
     context_tokens: int = 128
     fusion_weight: float = 2.0
+    reads_context: bool = False
     has_style: bool = False
     dialogue_format: int = DIALOGUE_FORMAT
 
@@ -46,6 +50,7 @@ class DialogueConfig(OptimusConfig):
         check_integer("context_layers", self.context_layers, 1, self.encoder.num_hidden_layers)
         check_integer("context_tokens", self.context_tokens, 3)
         check_number("fusion_weight", self.fusion_weight, 0)
+        check_flag("reads_context", self.reads_context)
         check_flag("has_style", self.has_style)
 
 
@@ -71,7 +76,7 @@ class OptimusForDialogue(OptimusForVAE):
     @classmethod
     def from_vae(cls, vae: OptimusForVAE) -> "OptimusForDialogue":
         """A copy of `vae`, which reads a context as it reads a sentence. It has no wording, as a reply has none."""
-        settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1}
+        settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1, "reads_context": True}
         settings |= {"latent_size": vae.config.learned_size, "wording_tokens": 0} | NO_ADDITIONS
         del settings["model_type"]
         config = DialogueConfig(**settings)
@@ -84,6 +89,11 @@ class OptimusForDialogue(OptimusForVAE):
     @property
     def _layers(self) -> Any:
         return self.encoder.get_submodule(self._stack)
+
+    def prompt_room(self, reply_tokens: int) -> int:
+        """How many tokens the decoder reads before a reply of this many, its start token among them."""
+        room = min(self.config.context_tokens, self.max_decoder_tokens + 1 - reply_tokens)
+        return max(room, 1) if self.config.reads_context else 1
 
     def freeze_shared_layers(self) -> None:
         """Freeze what contexts and responses both pass through, below the layers that each has for itself."""
@@ -128,14 +138,15 @@ class OptimusForDialogue(OptimusForVAE):
         return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs | {"return_dict": True})
 
     def _fuse(self, input_ids: Tensor, labels: Tensor, _softmax: Any = None, **batch: Tensor) -> VAEOutput:
-        """`nll` is that of each response under its context's latent.
+        """`nll` is that of each response after its context's tokens, and under their latent.
 
-        The loss averages that with the other reconstruction terms. Each row computes one of those, drawn at random,
-        which leaves the expected loss as it is and takes two decoder passes a row in place of three or five.
+        The loss averages that with the mean of the other reconstruction terms. Each row computes one of those, drawn
+        at random, which leaves the expected loss as it is. They read no context, which is quicker, unless there is a
+        style: a decoder that has never followed its latent after a context would ignore the style too.
         """
-        contexts = self.encode_context(batch["context_input_ids"], batch["context_ages"]).sample()
+        placed = self.encode_context(batch["context_input_ids"], batch["context_ages"])
         posterior = self.encode(**batch)
-        responses = posterior.sample()
+        contexts, responses = placed.sample(), posterior.sample()
         share, noise = torch.rand_like(responses[:, :1]), _NOISE * torch.randn_like(responses)
         points = [responses, contexts.lerp(responses, share) + noise]
         has_style = "style_labels" in batch
@@ -147,22 +158,19 @@ class OptimusForDialogue(OptimusForVAE):
             fusion = space_fusion(contexts, responses)
         term = torch.randint_like(labels[:, :1], len(points))
         drawn, drawn_ids, drawn_labels = torch.stack(points, 1).take_along_dim(term[..., None], 1), input_ids, labels
+        prompted_ids, prompted_labels = batch["prompted_ids"], batch["prompted_labels"]
         if has_style:  # the nearer the point is to the styled sentence, the more often that is the target
             swap = (term == 2) & (torch.rand_like(share) > share)
-            drawn_ids = torch.where(swap, batch["style_input_ids"], input_ids)
-            drawn_labels = torch.where(swap, batch["style_labels"], labels)
+            drawn_ids = torch.where(swap, batch["style_prompted_ids"], prompted_ids)
+            drawn_labels = torch.where(swap, batch["style_prompted_labels"], prompted_labels)
         # Padding is on the right, where a causal decoder needs no mask for it.
-        decoded = super().forward(
-            torch.cat([input_ids, drawn_ids]),
-            labels=torch.cat([labels, drawn_labels]),
-            latents=torch.cat([contexts, drawn[:, 0]]),
-            _softmax=_softmax,
-            return_dict=True,
-        )
-        nll, drawn_nll = decoded.nll.chunk(2)
-        reconstruction = (nll.mean() + len(points) * drawn_nll.mean()) / (1 + len(points))
+        score = partial(super().forward, _softmax=_softmax, return_dict=True)
+        nll = score(prompted_ids, labels=prompted_labels, latents=contexts).nll
+        drawn_nll = score(drawn_ids, labels=drawn_labels, latents=drawn[:, 0]).nll
+        loss = (nll.mean() + drawn_nll.mean()) / 2 + self.config.fusion_weight * fusion
+        loss = loss + _MATCHING_WEIGHT * matching_loss(placed.mean, posterior.mean)
         kl = None if self.config.deterministic else self.kl(posterior).sum(1)  # logged, and no part of the loss
-        return VAEOutput(loss=reconstruction + self.config.fusion_weight * fusion, nll=nll, kl=kl)
+        return VAEOutput(loss=loss, nll=nll, kl=kl)
 
 
 def _with_part(module: nn.Module, path: str, part: nn.Module) -> nn.Module:

@@ -2,9 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from copy import deepcopy
-from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
@@ -12,11 +12,9 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from ...checks import NotFiniteError, check_integer, check_number
-from ...latent.posterior import Posterior
 from ...latent.seeding import child_seed, row_seeds, settled
 from ...models.loading import checked_options
 from ...models.modes import inference
-from ...models.optimus.decoding import Decoding
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.processing import load_processor
 from ...models.sentences import as_sentences
@@ -24,15 +22,16 @@ from ...models.vocabularies import check_processor_matches
 from ...saving.folders import save_model
 from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
-from .contexts import as_contexts, as_turns, context_batch
+from .contexts import as_contexts, as_turns, context_batch, prompts
 from .modeling import DialogueConfig, OptimusForDialogue
-from .sampling import NucleusSampler
+from .ranking import best_first
+from .sampling import Replies
 
 logger = logging.getLogger(__name__)
 
 Context = str | Iterable[str]
 
-CANDIDATES = 4
+CANDIDATES, TOP_P = 8, 0.7
 
 _MAX_REPLIES = 1000
 _MAX_CANDIDATES = 100
@@ -135,7 +134,7 @@ class Responder:
         n: int = 1,
         *,
         style: float = 0.0,
-        top_p: float = 0.9,
+        top_p: float = TOP_P,
         candidates: int = CANDIDATES,
         max_new_tokens: int | None = None,
         seed: int | None = None,
@@ -145,8 +144,8 @@ class Responder:
         Args:
             style: how far to move from ordinary replies (0) towards the style sentences (1, their average), up to 4.
             top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy.
-            candidates: this many times `n` are written, and those whose own latents lie nearest the context's are
-                kept. More fit the context better, and take longer. 1 is the paper's plain sampling.
+            candidates: this many times `n` are written, and those that suit the context best without echoing it are
+                kept. More fit better, and take longer. 1, with a `top_p` of 0.9, is the paper's plain sampling.
             max_new_tokens: where a reply is cut. The default is 64, or the longest training response if that is more.
             seed: makes the result repeatable. In `respond_all`, a context's replies depend on it and on their place.
         """
@@ -161,7 +160,7 @@ class Responder:
         n: int = 1,
         *,
         style: float = 0.0,
-        top_p: float = 0.9,
+        top_p: float = TOP_P,
         candidates: int = CANDIDATES,
         max_new_tokens: int | None = None,
         seed: int | None = None,
@@ -172,80 +171,51 @@ class Responder:
         check_integer("candidates", candidates, 1, _MAX_CANDIDATES)
         check_number("style", style, 0, _MAX_STYLE)
         check_number("top_p", top_p, 0, 1)
-        if max_new_tokens is not None:
-            check_integer("max_new_tokens", max_new_tokens)
         if style and not self.model.config.has_style:
             raise ValueError("This model has learned no style. Leave style out, or fit one with style_sentences.")
-        size, replies = self.batch_size, []
-        write = partial(self._write, top_p=top_p, length=max_new_tokens)
-        seeds, shift = row_seeds(settled(seed), len(histories)), style * self.model.style_direction
+        longest = self.model.max_decoder_tokens
+        if max_new_tokens is not None:
+            check_integer("max_new_tokens", max_new_tokens, 1, longest)
+        length = max_new_tokens or min(self.model.config.decode_length, longest // 2)
+        size, replies, seeds = self.batch_size, [], row_seeds(settled(seed), len(histories))
         self.processor._warn_of_unknown_words([turn[-_TAIL:] for turns in histories for turn in turns], "the contexts")
         with (
             inference(self.model),
             tqdm(total=len(histories), desc="Responding", disable=len(histories) <= size) as bar,
         ):
             for start in range(0, len(histories), size):
-                batch = context_batch(self.processor, histories[start : start + size], self.model.config.context_tokens)
-                posterior = self.model.encode_context(
-                    **{name: ids.to(self.model.device) for name, ids in batch.items()}
-                )
-                if not posterior.mean.isfinite().all():
-                    raise NotFiniteError("latents")
-                replies += self._different(posterior, shift, seeds[start : start + size], n, candidates, write)
-                bar.update(len(posterior.mean))
+                some = histories[start : start + size]
+                latents = self._placed(some) + style * self.model.style_direction
+                read = prompts(self.processor, some, self.model.prompt_room(length))
+                source = Replies(self.model, self.processor, read, latents, top_p, length)
+                replies += self._different(some, source, seeds[start : start + size], n, candidates)
+                bar.update(len(some))
         return replies
 
+    def _placed(self, contexts: list[list[str]]) -> Tensor:
+        batch = context_batch(self.processor, contexts, self.model.config.context_tokens)
+        latents = self.model.encode_context(**{name: ids.to(self.model.device) for name, ids in batch.items()}).mean
+        if not latents.isfinite().all():
+            raise NotFiniteError("latents")
+        return latents
+
     def _different(
-        self,
-        posterior: Posterior,
-        shift: Tensor,
-        seeds: list[int],
-        n: int,
-        candidates: int,
-        write: Callable[..., list[str]],
+        self, contexts: list[list[str]], source: Replies, seeds: list[int], n: int, candidates: int
     ) -> list[list[str]]:
-        found: list[list[str]] = [[] for _ in posterior.mean]
-        for attempt in range(1, _ATTEMPTS + 1):
-            draws = [(row, draw) for row, kept in enumerate(found) for draw in range((n - len(kept)) * candidates)]
-            if not draws:
-                break
-            rows, texts = [row for row, _ in draws], []
-            for start in range(0, len(draws), self.batch_size):
-                some = draws[start : start + self.batch_size]
-                generators = [
-                    torch.Generator().manual_seed(child_seed(seeds[row], attempt, draw)) for row, draw in some
-                ]
-                latents = [
-                    posterior[[row]].sample(generator) for (row, _), generator in zip(some, generators, strict=True)
-                ]
-                texts += write(torch.cat(latents) + shift, generators)
-            for place in (
-                self._nearest_first(texts, posterior.mean[rows] + shift) if candidates > 1 else range(len(rows))
-            ):
-                text, kept = texts[place], found[rows[place]]
-                if len(kept) < n and (attempt == _ATTEMPTS or (text and text not in kept)):
-                    kept.append(text)
-        return found
-
-    def _nearest_first(self, texts: list[str], targets: Tensor) -> list[int]:
-        """The places of `texts`, by the distance of each one's latent from its target. Unreadable ones come last."""
-        places = self.processor._readable(texts)
+        found: list[list[str]] = [[] for _ in contexts]
         space = LatentSpace(self.model, self.processor, self.batch_size, quiet=True)
-        distances = torch.full((len(texts),), torch.inf)
-        distances[places] = (space.encode([texts[place] for place in places]) - targets[places].cpu()).norm(dim=1)
-        return distances.argsort(stable=True).tolist()
-
-    def _write(self, latents: Tensor, generators: list[torch.Generator], top_p: float, length: int | None) -> list[str]:
-        end = self.processor.tokenizer.eos_token_id
-        ids = self.model.generate(
-            latents=latents,
-            **({} if length is None else {"max_new_tokens": length}),
-            do_sample=False,
-            min_new_tokens=1,
-            logits_processor=[NucleusSampler(top_p, end, generators)],
-            _decoding=Decoding(end),  # the sampler reads no finished row, so the decoder can drop them
-        )
-        return self.processor.batch_decode(ids, skip_special_tokens=True)
+        for attempt in range(1, _ATTEMPTS + 1):
+            counts = [(n - len(kept)) * candidates for kept in found]
+            rows = [row for row, count in enumerate(counts) for _ in range(count)]
+            own = [child_seed(seeds[row], attempt, draw) for row, count in enumerate(counts) for draw in range(count)]
+            batches = (slice(start, start + self.batch_size) for start in range(0, len(rows), self.batch_size))
+            written = (each for batch in batches for each in source.draw(rows[batch], own[batch]))
+            for turns, latent, kept, count in zip(contexts, source.latents, found, counts, strict=True):
+                drawn = list(islice(written, count))
+                for text, *_ in best_first(space, drawn, turns, latent) if candidates > 1 and drawn else drawn:
+                    if len(kept) < n and (attempt == _ATTEMPTS or (text and text not in kept)):
+                        kept.append(text)
+        return found
 
 
 def _trainable_copy(model: Any) -> tuple[OptimusForDialogue, Any]:

@@ -5,16 +5,21 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers.utils import CONFIG_NAME
 
 from ...training.arguments import VAETrainingArguments
+from ...training.checkpoints import last_whole_checkpoint
 from ...training.schedules import ObjectiveSettings
 from ...training.trainer import VAETrainer
-from .contexts import context_batch
-from .modeling import OptimusForDialogue
+from .contexts import context_batch, prompts
+from .modeling import DialogueConfig, OptimusForDialogue
 
 _DEFAULTS = {
     "num_train_epochs": 1,
@@ -41,18 +46,36 @@ class DialogueCollator:
     style. They are drawn by the batch's text alone, so a resumed run gets the same ones.
     """
 
-    def __init__(self, processor: Any, context_tokens: int, styled: Sequence[str]) -> None:
-        self.processor, self.context_tokens = processor, context_tokens
+    def __init__(self, model: OptimusForDialogue, processor: Any, styled: Sequence[str]) -> None:
+        self.processor = processor
+        self.context_tokens, self.prompt_room = model.config.context_tokens, model.prompt_room
         self.styled = sorted(styled, key=len)
 
     def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
-        responses = [row["text"] for row in rows]
-        batch = context_batch(self.processor, [row["context"] for row in rows], self.context_tokens)
-        for name, values in self.processor(responses + self._draw_styled(responses), return_tensors="pt").items():
+        contexts, responses = ([row[name] for row in rows] for name in ("context", "text"))
+        batch = context_batch(self.processor, contexts, self.context_tokens)
+        texts = responses + self._draw_styled(responses)
+        columns = {
+            **self.processor(texts, return_tensors="pt"),
+            **self._prompted(contexts * (1 + bool(self.styled)), texts),
+        }
+        for name, values in columns.items():
             batch[name] = values[: len(rows)]
             if self.styled:
                 batch[f"style_{name}"] = values[len(rows) :]
         return batch
+
+    def _prompted(self, contexts: list[list[str]], responses: list[str]) -> dict[str, Tensor]:
+        """Each response after its context, whose tokens are not scored."""
+        replies = [ids[1:] for ids in self.processor(responses)["input_ids"]]
+        read = prompts(self.processor, contexts, self.prompt_room(max(map(len, replies))))
+        pairs = list(zip(read, replies, strict=True))
+        ids = [torch.tensor(prompt + reply) for prompt, reply in pairs]
+        labels = [torch.tensor([-100] * len(prompt) + reply) for prompt, reply in pairs]
+        return {
+            "prompted_ids": pad_sequence(ids, True, self.processor.tokenizer.pad_token_id),
+            "prompted_labels": pad_sequence(labels, True, -100),
+        }
 
     def _draw_styled(self, responses: list[str]) -> list[str]:
         if not self.styled:
@@ -89,9 +112,13 @@ def train(
 ) -> None:
     """Train in place. The logs carry `loss`, and as `nll` the nats of a response given its context."""
     model.freeze_shared_layers()
+    checkpoint = last_whole_checkpoint(args) if args.resume_from_checkpoint is True else args.resume_from_checkpoint
+    if checkpoint and Path(checkpoint, CONFIG_NAME).is_file():  # a run goes on in the format that it began in
+        saved = DialogueConfig.from_pretrained(checkpoint)
+        model.config.update({"dialogue_format": saved.dialogue_format, "reads_context": saved.reads_context})
     rows = [{"context": turns, "text": text} for turns, text in zip(contexts, responses, strict=True)]
     # Given no collator, the trainer checks the responses, batches them by length and counts their tokens.
     trainer = VAETrainer(model, args, train_dataset=rows, processing_class=processor)
-    trainer.data_collator = DialogueCollator(processor, model.config.context_tokens, styled)
+    trainer.data_collator = DialogueCollator(model, processor, styled)
     trainer._other_data = (*contexts, *styled)
     trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)

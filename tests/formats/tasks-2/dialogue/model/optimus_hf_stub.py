@@ -1,0 +1,1 @@
+"""Lets the Auto classes find the optimus-hf package, which must be installed."""
