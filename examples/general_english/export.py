@@ -15,6 +15,7 @@ from transformers import AutoModel, GenerationConfig
 
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor, fit_prior
 from optimus_hf.models.optimus.typography import typography_of
+from optimus_hf.saving.stub import remove_stub
 
 NAMED = ("past", "present", "future", "positive", "negative", "negation", "affirmation", "plural")
 PRIOR_SENTENCES, COMPONENTS = 8_000, 4
@@ -24,14 +25,6 @@ CREDITS = {
     "continued_from": "everyday-english",
     "metadata": {"license": "cc-by-sa-4.0", "language": ["en"], "datasets": ["stanfordnlp/snli"]},
 }
-
-
-def remove_stub(folder: Path) -> None:
-    """A folder inside the package is opened by the package, and has no use for remote code."""
-    (folder / "optimus_hf_stub.py").unlink()
-    for path in (folder / "config.json", folder / "processor_config.json"):
-        settings = {name: value for name, value in json.loads(path.read_bytes()).items() if name != "auto_map"}
-        path.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
 def main() -> None:

@@ -14,9 +14,10 @@ from .parts import CLASSIFIER_TYPE
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
 DEFAULT_MODEL = "general-english"
-DEFAULT_CVAE = "english-verbs"
+DEFAULT_CVAE = "english-tenses"
 SHIPPED = {
-    name: Path(__file__).parents[1] / "weights" / name for name in (DEFAULT_MODEL, "everyday-english", DEFAULT_CVAE)
+    name: Path(__file__).parents[1] / "weights" / name
+    for name in (DEFAULT_MODEL, "everyday-english", DEFAULT_CVAE, "english-verbs")
 }
 # Each loaded model's source and Hub options, for finding its processor. On the model, a token would go into its pickle.
 ORIGINS: WeakKeyDictionary[Any, tuple[str, dict[str, Any]]] = WeakKeyDictionary()

@@ -1,5 +1,6 @@
 """The file through which `trust_remote_code=True` opens a saved model. It only imports the installed package."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -36,3 +37,11 @@ def write_stub(part: Any, folder: Path) -> None:
         auto_map = vars(part).pop("auto_map", None) or {}
         if others := {auto: target for auto, target in auto_map.items() if module not in target}:
             part.auto_map = others
+
+
+def remove_stub(folder: Path) -> None:
+    """A folder inside the package is opened by the package, and has no use for remote code."""
+    (folder / STUB_NAME).unlink()
+    for path in (folder / "config.json", folder / "processor_config.json"):
+        settings = {name: value for name, value in json.loads(path.read_bytes()).items() if name != "auto_map"}
+        path.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 import torch
+from running import drawn, report_of, write
 from tiny import CORPUS, VERBS
 
-from benchmarks.recurrent import collapse, cvae_speed, probe, runs, tenses
+from benchmarks.recurrent import collapse, cvae_speed, probe, runs, tenses, verbs
 from benchmarks.redraw.__main__ import draw
 from optimus_hf import Seq2SeqCVAE, Seq2SeqCVAEProcessor
 
@@ -74,3 +75,10 @@ def test_the_speed_command_runs(table, tmp_path):
     (tmp_path / "verbs.txt").write_text("\n".join(map(" ".join, VERBS * 3)))
     rows = table(cvae_speed, "verbs.txt", "--steps", "1", "--turns", "1", "--threads", "1")
     assert len(rows) == 3 and rows["the report's loop and model"]["ratio, one core"] == "1.0×"
+
+
+def test_verbs_scores_each_model_on_its_table(tmp_path):
+    right = write(tmp_path / "right.txt", ["walk walks walking walked"])
+    wrong = write(tmp_path / "wrong.txt", ["walk walks walking talked"])
+    rows = drawn("verbs", report_of(verbs, "english-tenses", right, "english-verbs", wrong))["verbs"]
+    assert rows == [["english-tenses", "right.txt", "1", "100.0%"], ["english-verbs", "wrong.txt", "1", "50.0%"]]

@@ -19,10 +19,11 @@ def run(cli, tmp_path, monkeypatch):
 
     def run(name, *argv):
         path = ROOT / "examples" / name
-        if path.suffix == ".sh":  # its command runs in this process
-            script = f'optimus-hf() {{ printf "%s\\n" "$@"; }}; source "{path}" "$@"'
-            status, _, error = cli(*subprocess.check_output(["bash", "-c", script, "-", *argv], text=True).splitlines())
-            assert status == 0, error
+        if path.suffix == ".sh":  # its commands run in this process
+            script = f'optimus-hf() {{ printf "%s\\n" "$@" ""; }}; source "{path}" "$@"'
+            for command in subprocess.check_output(["bash", "-c", script, "-", *argv], text=True).split("\n\n")[:-1]:
+                status, _, error = cli(*command.splitlines())
+                assert status == 0, error
         else:
             monkeypatch.syspath_prepend(path.parent)
             monkeypatch.setattr(sys, "argv", [name, *argv])
@@ -93,13 +94,15 @@ def test_the_verb_recipe(run):
     assert (len(valid), len(test)) == (2, 3) and len(train) > len(VERBS)
     assert {word for row in train for word in row}.isdisjoint(word for row in valid + test for word in row)
     assert all(row[1].endswith("s") and row[2].endswith("ing") and row[0][0] == row[3][0] for row in train)
+    assert {*map(" ".join, VERBS)} <= {*Path("tables/all.txt").read_text().splitlines()}
 
     Path("more.txt").write_text("\n".join(["go goes going went", *map(" ".join, VERBS)]))
     run("tenses/build_tables.py", "more.txt", "more", "--valid", "0", "--test", str(len(VERBS)), "--made-up", "0")
     counts = Counter(Path("more/train.txt").read_text().splitlines())
-    assert counts == {"go goes going went": 21, "be is being was": 20}
+    assert counts["be is being was"] > counts["make makes making made"] > counts["want wants wanting wanted"] > 1
+    assert counts["go goes going went"] > counts["be is being was"] and not counts.keys() & map(" ".join, VERBS)
 
-    run("tenses/train.sh", "tables", "run", "--max-steps", "2", "--eval-steps", "1", "--save-steps", "1")
-    run("tenses/export.py", "run", "small")
+    run("tenses/train.sh", "tables", "run", "--max-steps", "1", "--prior-components", "0")
+    run("tenses/export.py", "run/all", "small")
     assert "LemmInflect" in Path("small/README.md").read_text()
     assert sum(path.stat().st_size for path in Path("small").iterdir()) < 3e6

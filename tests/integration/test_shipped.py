@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from itertools import permutations
 
 import pytest
 import torch
@@ -13,17 +14,16 @@ from tiny import SENTENCES
 from optimus_hf import LatentSpace, OptimusForVAE, OptimusProcessor
 from optimus_hf.saving.sources import SHIPPED
 
-NAME, EARLIER, VERBS = "general-english", "everyday-english", "english-verbs"
-VERB_CARD = ROOT / f"model_cards/{VERBS}.md"
+NAME, EARLIER, VERBS, EARLIER_VERBS = "general-english", "everyday-english", "english-tenses", "english-verbs"
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_is_small_pinned_and_has_a_card(name):
     folder = SHIPPED[name]
-    assert sum(path.stat().st_size for path in folder.rglob("*")) <= {NAME: 30e6, EARLIER: 20e6, VERBS: 3e6}[name]
+    assert sum(path.stat().st_size for path in folder.rglob("*")) <= {NAME: 30e6, EARLIER: 20e6}.get(name, 3e6)
     config = json.loads((folder / "config.json").read_bytes())
     assert config["prior_components"] and config["sample_posterior"] and config["beta"] > 0
-    if name != VERBS:
+    if name in (NAME, EARLIER):
         assert config["delta"] and [len(source["revision"]) for source in config["backbones"].values()] == [40, 40]
     assert not any(b'": "/' in path.read_bytes() for path in folder.rglob("*config.json"))  # no local path
     inside, card = ModelCard.load(folder / "README.md").data, ModelCard.load(ROOT / f"model_cards/{name}.md").data
@@ -68,10 +68,21 @@ def test_conjugate_needs_no_model_and_ignores_a_folder_of_its_name(cli, tmp_path
     assert cli("conjugate", "hoping", "hopping", "--from", "progressive", "--to", "third")[1] == "hopes\nhops\n"
 
 
-def test_the_verb_card_shows_what_the_model_writes():
+def test_the_commonest_verbs_have_no_error():
     space = LatentSpace.from_pretrained(VERBS)
+    table = [line.split() for line in (ROOT / "examples/tenses/commonest.txt").read_text().splitlines()]
+    forms = dict(zip(space.conditions, map(list, zip(*table, strict=True)), strict=True))
+    for source, target in permutations(forms, 2):
+        assert space.conjugate(forms[source], source, target) == forms[target]
+    assert space.conjugate(["am", "are", "were"], ["base", "base", "past"], "third") == ["is"] * 3
+    assert space.conjugate(["am", "are"], "base", "past") == ["was", "were"]
+
+
+@pytest.mark.parametrize("name", [VERBS, EARLIER_VERBS])
+def test_the_verb_card_shows_what_the_model_writes(name):
+    space, card = LatentSpace.from_pretrained(name), (ROOT / f"model_cards/{name}.md").read_text("utf-8")
     assert space.model.dtype == torch.float32
-    rows = re.findall(r"^\| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (?:yes|no) \|$", VERB_CARD.read_text("utf-8"), re.M)
+    rows = re.findall(r"^\| (\w+) \| (\w+) \| (\w+) \| (\w+) \| (?:yes|no) \|$", card, re.M)
     words, *forms = map(list, zip(*rows, strict=True))
     assert [space.conjugate(words, "base", tense) for tense in space.conditions[1:]] == forms
 
