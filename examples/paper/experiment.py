@@ -190,5 +190,6 @@ def _build(args: Experiment, training: VAETrainingArguments) -> tuple[OptimusFor
         torch.nn.init.zeros_(model.to_embedding.weight).requires_grad_(False)
         del _layers_of(model.encoder)[1:]  # nothing reads the encoder, so it need take no time
         model.config.encoder.num_hidden_layers = 1
+        del (getattr(model.config.encoder, "layer_types", None) or [])[1:]
         training.encoder_tuning, training.beta_max, training.prior_components = "frozen", 0.0, 0
     return model, OptimusProcessor.from_encoder_decoder_pretrained(args.encoder, args.decoder, **tokens)

@@ -59,7 +59,8 @@ class SentenceClassifier:
     ) -> "SentenceClassifier":
         """Open a saved classifier, or start from an Optimus VAE, by default the shipped one.
 
-        `original_encoder` is as in `OptimusForSequenceClassification`, and the rest as in `LatentSpace`.
+        By default it takes the encoder of `LatentSpace.embed`. `original_encoder=True` takes the one that the VAE
+        started from, and False the one that it trained. The rest is as in `LatentSpace`.
         """
         device, dtype = checked_options(device, dtype, hub_options)
         source = locate(name_or_path)

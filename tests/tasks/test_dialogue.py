@@ -198,6 +198,14 @@ def test_replies_differ_and_repeat_with_a_seed(responder):
     assert len(responder.respond(CONTEXTS[0], max_new_tokens=2, seed=0)[0].split()) == 2
 
 
+def test_room_for_a_long_reply_leaves_the_context_whole(responder):
+    longest = responder.model.max_decoder_tokens
+    assert (
+        responder.respond(CONTEXTS[1], 2, top_p=0, max_new_tokens=longest)
+        == responder.respond(CONTEXTS[1], top_p=0) * 2
+    )
+
+
 def test_the_replies_kept_are_the_best_different_candidates(responder, monkeypatch):
     good, unlikely = Candidate(RESPONSES[0], 1.0, False), Candidate(RESPONSES[1], 50.0, False)
     written = [Candidate(text, 0.0, False) for text in ("", "dog " * 600)] + [Candidate(RESPONSES[2], 0.0, True)]
@@ -256,7 +264,14 @@ def test_other_folders_are_refused(example, trained, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "design", [{"encoder": "xlnet", "decoder": "llama"}, {"bn_gamma": 0.5}, {"contrastive": "ceae"}], ids=str
+    "design",
+    [
+        {"encoder": "xlnet", "decoder": "llama"},
+        {"bn_gamma": 0.5},
+        {"contrastive": "ceae"},
+        {"decoder": "lfm2", "injection": "embedding"},
+    ],
+    ids=str,
 )
 def test_fit_trains_a_copy_of_any_optimus_model(build, design, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -268,6 +283,7 @@ def test_fit_trains_a_copy_of_any_optimus_model(build, design, tmp_path, monkeyp
     changed = [name for name, old in before.state_dict().items() if not old.equal(fitted.model.state_dict()[name])]
     assert {name.split(".")[0] for name in changed} >= {"encoder", "decoder", "posterior_head"}
     assert not [name for name in changed if name.startswith("encoder") and "embedding" in name]
+    assert len(fitted.respond(CONTEXTS[1], 2, max_new_tokens=3)) == 2
     with pytest.raises(ValueError, match="no style"):
         fitted.respond("A dog sleeps.", style=1)
 

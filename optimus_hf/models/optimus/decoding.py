@@ -65,7 +65,7 @@ class Decoding:
         going = (self.select(input_ids)[:, -1] != self.end_token).nonzero()[:, 0]
         rows = torch.arange(len(input_ids), device=going.device) if self.rows is None else self.rows
         if 0 < len(going) < len(rows):
-            cache.batch_select_indices(going)
+            cache.reorder_cache(going)
             self.injection, self.rows = self.injection.select(going), rows[going]
 
     def select(self, tensor: Any) -> Any:

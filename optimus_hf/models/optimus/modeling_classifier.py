@@ -66,14 +66,14 @@ class OptimusForSequenceClassification(SavingMixin, PreTrainedModel):
         cls,
         pretrained_model_name_or_path: str | os.PathLike[str] | None = None,
         *args: Any,
-        original_encoder: bool | None = None,
+        original_encoder: bool | None = False,
         **kwargs: Any,
     ) -> Any:
         """Open a saved classifier, or put a new layer on the encoder of an Optimus VAE, by default the shipped one.
 
         Args:
             original_encoder: True takes the pretrained encoder that the VAE started from, and False the one that it
-                trained. The default is the encoder of `LatentSpace.embed`: the original, if the model keeps it.
+                trained. None takes that of `LatentSpace.embed`: the original, if the model keeps it.
             **kwargs: fields of `OptimusClassifierConfig`, such as `num_labels` and `freeze_encoder`, and transformers'
                 own options. The weights are float32 unless `dtype` is given.
         """

@@ -143,10 +143,12 @@ class Responder:
 
         Args:
             style: how far to move from ordinary replies (0) towards the style sentences (1, their average), up to 4.
-            top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy.
+            top_p: each word is drawn from the likeliest ones that have this much probability. 0 is greedy,
+                and gives one reply `n` times.
             candidates: this many times `n` are written, and those that suit the context best without echoing it are
                 kept. More fit better, and take longer. 1, with a `top_p` of 0.9, is the paper's plain sampling.
             max_new_tokens: where a reply is cut. The default is 64, or the longest training response if that is more.
+                It never takes the room that the decoder needs for the context.
             seed: makes the result repeatable. In `respond_all`, a context's replies depend on it and on their place.
         """
         contexts = [as_turns(context)]
@@ -176,7 +178,8 @@ class Responder:
         longest = self.model.max_decoder_tokens
         if max_new_tokens is not None:
             check_integer("max_new_tokens", max_new_tokens, 1, longest)
-        length = max_new_tokens or min(self.model.config.decode_length, longest // 2)
+        room = self.model.prompt_room(longest // 2)
+        length = min(max_new_tokens or self.model.config.decode_length, longest + 1 - room)
         size, replies, seeds = self.batch_size, [], row_seeds(settled(seed), len(histories))
         self.processor._warn_of_unknown_words([turn[-_TAIL:] for turns in histories for turn in turns], "the contexts")
         with (
@@ -186,9 +189,13 @@ class Responder:
             for start in range(0, len(histories), size):
                 some = histories[start : start + size]
                 latents = self._placed(some) + style * self.model.style_direction
-                read = prompts(self.processor, some, self.model.prompt_room(length))
+                read = prompts(self.processor, some, room)
                 source = Replies(self.model, self.processor, read, latents, top_p, length)
-                replies += self._different(some, source, seeds[start : start + size], n, candidates)
+                own = seeds[start : start + size]
+                if top_p:
+                    replies += self._different(some, source, own, n, candidates)
+                else:
+                    replies += [[each.text] * n for each in source.draw(range(len(some)), own)]
                 bar.update(len(some))
         return replies
 

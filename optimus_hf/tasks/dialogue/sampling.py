@@ -39,7 +39,7 @@ class Replies:
             ids.clamp_min(0), mask, (mask.cumsum(1) - 1).clamp_min(0), latents=self.latents[used], **options
         )
         cache: Any = cache_in(output)
-        cache.batch_select_indices(copies)
+        cache.reorder_cache(copies)
         state, mask, logits = Decoding(self.end, restores=False), mask[copies], output.logits[copies, -1]
         options |= {ALL_CACHE_NAMES[0]: cache, "latents": self.latents[used[copies]], "_decoding": state}
         logits[:, self.end] = -torch.inf  # no reply is empty
