@@ -38,8 +38,9 @@ def main() -> None:
     parser.add_argument("--fine-tuned", nargs="*", choices=TASKS, default=["sst2", "stsb"])
     parser.add_argument("--max-train-rows", type=int, default=3000)
     parser.add_argument("--epochs", type=int, default=3)
+    parser.add_argument("--bf16", action="store_true")
     args = parser.parse_args()
-    shared = {"max_train_rows": args.max_train_rows, "bf16": False, "use_cpu": True, "seed": 0}
+    shared = {"max_train_rows": args.max_train_rows, "bf16": args.bf16, "use_cpu": True, "seed": 0}
     tuning = {
         "num_train_epochs": args.epochs,
         "learning_rate": 5e-5,

@@ -7,6 +7,7 @@ python examples/tasks/run_few_labels.py train.tsv test.tsv --output-dir few-labe
 import argparse
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from statistics import mean, pstdev
 from typing import Any
@@ -45,8 +46,9 @@ def run(args: argparse.Namespace) -> None:
 
     curve([[0.0]] * len(kept), [[0.0]] * len(test["label"]), 1)  # bad labels stop the script before any encoding
     args.output_dir.mkdir(parents=True, exist_ok=True)
-    classifiers = {name: SentenceClassifier.from_pretrained(name, original_encoder=False) for name in args.model}
-    classifiers[BASELINE] = SentenceClassifier.from_pretrained(args.model[0], original_encoder=True)
+    load = partial(SentenceClassifier.from_pretrained, dtype=args.dtype)
+    classifiers = {name: load(name, original_encoder=False) for name in args.model}
+    classifiers[BASELINE] = load(args.model[0], original_encoder=True)
     curves, maps = {}, {}
     for name, classifier in classifiers.items():
         features = classifier.features(test["text"])
@@ -69,6 +71,7 @@ def main() -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[1, 5, 10, 25, 50, 100], help="labels per class")
     parser.add_argument("--trials", type=int, default=10, help="random draws at each size")
     parser.add_argument("--pool", type=int, default=3000, help="rows per class to encode and draw from")
+    parser.add_argument("--dtype", choices=("float32", "bfloat16"), default="float32")
     parser.add_argument("--text-column")
     parser.add_argument("--label-column")
     parser.add_argument("--seed", type=int, default=0)

@@ -1,5 +1,6 @@
 """The examples in examples/paper, on tiny backbones."""
 
+import gzip
 import json
 import os
 import runpy
@@ -126,3 +127,17 @@ def test_the_ptb_script_trains_on_two_processes(files, backbone, tmp_path):
     subprocess.run(command, env=os.environ | {"PATH": PATH, "PORT": str(free_port())}, check=True)
     settings = json.loads((tmp_path / "my run/results.json").read_text())["settings"]
     assert [settings[name] for name in ("world_size", "kl_threshold", "beta_ramp_ratio")] == [2, 0.05, 0.6]
+
+
+@pytest.mark.slow
+def test_the_bert_script_reads_no_held_out_source(backbone, tmp_path):
+    (tmp_path / "wiki.txt").write_text("A dog sleeps.\nTwo cats play.\n")
+    (prose := tmp_path / "my prose").mkdir()
+    for source, text in {"gum": "A girl sings.", "cebab_reviews": "A baker waits."}.items():
+        (prose / f"{source}.txt.gz").write_bytes(gzip.compress(f"{text}\n".encode()))
+    flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max-steps", "2", "--sampled-softmax", "16"
+    command = [PAPER / "bert_on_cpu.sh", tmp_path / "wiki.txt", prose, tmp_path / "my run", *flags]
+    subprocess.run(command, env=os.environ | {"PATH": PATH}, check=True)
+    assert (tmp_path / "my run/corpus.txt").read_text() == "A dog sleeps.\nTwo cats play.\nA girl sings.\n"
+    config = json.loads((tmp_path / "my run/bert-vae/config.json").read_text())
+    assert (config["pooling"], config["latent_size"], config["training_run"]["sentences"]) == ("pooler", 768, 3)
