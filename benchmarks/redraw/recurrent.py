@@ -48,4 +48,12 @@ def _tenses(results: dict[str, Any]) -> dict[str, Any]:
     return {"tenses": table(["training", *_TENSES], ([name, *_cells(each, _TENSES)] for name, each in named.items()))}
 
 
-DRAWINGS = {"collapse": _collapse, "probe": _probe, "tenses": _tenses}
+def _verbs(results: dict[str, Any]) -> dict[str, Any]:
+    rows = (
+        [each["model"], each["table"], f"{each['verbs']:,}", f"{each['conversion_accuracy']:.1%}"]
+        for each in results["rows"]
+    )
+    return {"verbs": table(["model", "table", "verbs", "conversions right"], rows)}
+
+
+DRAWINGS = {"collapse": _collapse, "probe": _probe, "tenses": _tenses, "verbs": _verbs}

@@ -1,5 +1,6 @@
 """The results of benchmarks/tasks, beside the Optimus paper's figures."""
 
+from functools import partial
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -10,10 +11,10 @@ from optimus_hf.tasks import plot_few_label_curves
 from .markdown import number, over_trials, table, with_error
 
 _PAPER_GENERATION = ("the paper", "0.998", "0.398", "0.630", "0.243", "–")
-# Read off its Figure 3, for frozen features.
+# Read off its Figure 3, for frozen features: Optimus, then BERT.
 _PAPER_FEW_LABELS = {
-    "the paper's Optimus": {1: 0.51, 5: 0.53, 10: 0.54, 25: 0.58, 50: 0.64, 100: 0.72, 500: 0.87, 1000: 0.89},
-    "the paper's BERT": {1: 0.48, 5: 0.50, 10: 0.50, 25: 0.53, 50: 0.57, 100: 0.65, 500: 0.69, 1000: 0.72},
+    **{1: (0.51, 0.48), 5: (0.53, 0.50), 10: (0.54, 0.50), 25: (0.58, 0.53), 50: (0.64, 0.57)},
+    **{100: (0.72, 0.65), 500: (0.87, 0.69), 1000: (0.89, 0.72), 2000: (0.90, 0.76), 10_000: (0.91, 0.87)},
 }
 # A task's name, then Optimus and BERT when frozen, and when fine-tuned.
 _PAPER_GLUE = {
@@ -43,11 +44,25 @@ def _transfer(results: dict[str, Any]) -> dict[str, Any]:
 
 def _few_labels(results: dict[str, Any]) -> dict[str, Any]:
     curves = results["accuracy"]
-    sizes = [size for size in next(iter(curves.values())) if int(size) in (5, 25, 100, 1000)]
-    rows = [[name, *(over_trials(curve[size]) for size in sizes)] for name, curve in curves.items()]
-    rows += [[name, *(number(curve[int(size)], 2) for size in sizes)] for name, curve in _PAPER_FEW_LABELS.items()]
-    header = ["encoder", *(f"{int(size):,} a class" for size in sizes)]
+    first, *_, baseline = curves.values()
+    rows = (
+        [
+            f"{int(size):,}",
+            *(over_trials(curve[size]) for curve in curves.values()),
+            over_trials([ours - theirs for ours, theirs in zip(first[size], baseline[size], strict=True)]),
+            *(number(value, 2) for value in _PAPER_FEW_LABELS.get(int(size), (None, None))),
+        ]
+        for size in first
+    )
+    header = ["labels a class", *curves, "difference", "paper's Optimus", "paper's BERT"]
     return {"few-labels": table(header, rows), "few-label-curves": plot_few_label_curves(curves)}
+
+
+def _default_classifier(results: dict[str, Any]) -> dict[str, Any]:
+    curves = results["accuracy"]
+    header = ["classifier", *(f"{int(size):,} a class" for size in next(iter(curves.values())))]
+    rows = ([name, *map(over_trials, curve.values())] for name, curve in curves.items())
+    return {"default-classifier": table(header, rows)}
 
 
 def _feature_maps(results: dict[str, Any]) -> dict[str, Any]:
@@ -65,7 +80,7 @@ def _feature_maps(results: dict[str, Any]) -> dict[str, Any]:
     return {"feature-maps": figure}
 
 
-def _glue(results: dict[str, Any]) -> dict[str, Any]:
+def _glue(results: dict[str, Any], name: str = "glue") -> dict[str, Any]:
     rows = []
     for place, mode in enumerate(("frozen", "fine_tuned"), 1):
         for task, each in results["tasks"].items():
@@ -75,7 +90,7 @@ def _glue(results: dict[str, Any]) -> dict[str, Any]:
                 title = f"{_PAPER_GLUE[task][0]}, {mode.replace('_', '-')}"
                 rows.append([title, _METRICS[each["metric"]], *map(number, values)])
     header = ["task", "metric", "VAE", "before VAE training", "commonest label", "paper's Optimus", "paper's BERT"]
-    return {"glue": table(header, rows)}
+    return {name: table(header, rows)}
 
 
 def _estimate(figure: dict[str, float]) -> str:
@@ -84,10 +99,15 @@ def _estimate(figure: dict[str, float]) -> str:
 
 def _dialogue(results: dict[str, Any]) -> dict[str, Any]:
     rows = (
-        [name, _estimate(each["f1"]), _estimate(each["similarity"]), number(each["distinct_2"], 2), each["words"]]
+        [
+            name,
+            *(_estimate(each[key]) for key in ("f1", "similarity", "echo")),
+            number(each["distinct_2"], 2),
+            each["words"],
+        ]
         for name, each in results["systems"].items()
     )
-    return {"dialogue": table(["replies", "F1", "similarity", "distinct-2", "words"], rows)}
+    return {"dialogue": table(["replies", "F1", "similarity", "words from the last turn", "distinct-2", "words"], rows)}
 
 
 def _dialogue_lengths(results: dict[str, Any]) -> dict[str, Any]:
@@ -108,8 +128,10 @@ DRAWINGS = {
     "labels": _labels,
     "transfer": _transfer,
     "few_labels": _few_labels,
+    "default_classifier": _default_classifier,
     "feature_maps": _feature_maps,
     "glue": _glue,
+    "glue_bert": partial(_glue, name="glue-bert"),
     "dialogue": _dialogue,
     "dialogue_lengths": _dialogue_lengths,
     "dialogue_style": _style,

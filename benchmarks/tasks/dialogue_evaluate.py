@@ -8,11 +8,12 @@ import json
 import random
 from itertools import chain
 from pathlib import Path
+from statistics import fmean
 
 import nltk
 import torch
 from dialogue_data import read_dialogues, read_styled
-from dialogue_scores import Embedder, StyleJudge, recall_and_precision, resampled, with_error
+from dialogue_scores import Embedder, StyleJudge, recall_and_precision, resampled, shared_words, with_error
 from dialogue_train import TURNS
 
 from optimus_hf.evaluation.diversity import copied, distinct_ngrams
@@ -59,6 +60,9 @@ def main():
     def score(name, replies, wanted=references):
         recall, precision = zip(*map(recall_and_precision, replies, wanted), strict=True)
         scores = {"recall": recall, "precision": precision, "similarity": embedder.similarities(replies, wanted)}
+        scores["echo"] = [
+            fmean(shared_words(text, turns[-1]) for text in some) for some, turns in zip(replies, contexts, strict=True)
+        ]
         if judge:
             scores["style"] = list(map(judge.score, replies))
         draws[name], texts = resampled(scores), list(chain(*replies))
@@ -113,7 +117,7 @@ def main():
         }.items():
             score(name, replies)
             compare("model", name)
-        if args.split == "test":
+        if args.split == "test":  # the only one with several references
             score("a human reply", [some[:1] for some in references], [some[1:] for some in references])
 
     settings = {name: getattr(args, name) for name in ("split", "contexts", "replies", "candidates", "dtype")} | {

@@ -19,6 +19,12 @@ def tokens(text):
     return re.findall(r"\w+(?:'\w+)?|[^\w\s]", text.lower())
 
 
+def shared_words(reply, turn):
+    """How many of the reply's words are in the turn."""
+    said = set(tokens(turn))
+    return sum(word in said for word in tokens(reply) if word[0].isalnum())
+
+
 def recall_and_precision(replies, references):
     """The paper's: each reference's best BLEU among the replies, and the mean BLEU of all pairs."""
     smoothing, written = SmoothingFunction().method7, list(map(tokens, replies))

@@ -49,7 +49,9 @@ def test_few_labels_with_every_label_is_the_classifier(files, trained, tmp_path)
     for name, original in {trained.name: False, "before VAE training": True}.items():
         assert curves[name]["10"] == pytest.approx([accuracy(trained, original)] * 10)
     drawing = drawn("few_labels", report)
-    assert float(drawing["few-labels"][0][1].split()[0]) == pytest.approx(fmean(curves[trained.name]["5"]), abs=1e-3)
+    ours, baseline = (fmean(curve["5"]) for curve in curves.values())
+    cells = [float(cell.split()[0].replace("−", "-")) for cell in drawing["few-labels"][0]]
+    assert cells == pytest.approx([5, ours, baseline, ours - baseline, 0.53, 0.50], abs=1e-3)
     assert drawing["few-label-curves"].axes
 
 
