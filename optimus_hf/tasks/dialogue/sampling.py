@@ -34,7 +34,8 @@ class Replies:
         generators = [torch.Generator().manual_seed(seed) for seed in seeds]
         used, copies = torch.tensor(contexts, device=device).unique(return_inverse=True)
         ids = pad_sequence([used.new_tensor(self.prompts[row]) for row in used.tolist()], True, -1, "left")
-        mask, options = (ids >= 0).long(), {"logits_to_keep": 1, "use_cache": True, "return_dict": True}
+        mask = (ids >= 0).long()
+        options: dict[str, Any] = {"logits_to_keep": 1, "use_cache": True, "return_dict": True}
         output = self.model(
             ids.clamp_min(0), mask, (mask.cumsum(1) - 1).clamp_min(0), latents=self.latents[used], **options
         )
