@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Pretrains a VAE from plain BERT, for the few-label study, in about two hours on one CPU core with bfloat16.
+# Pretrains a VAE from plain BERT, for the few-label study, in 95 minutes on one CPU core with bfloat16.
 #
 #   bert_on_cpu.sh WIKIPEDIA_FILE PROSE_FOLDER FOLDER [flags for optimus-hf train]
 #
@@ -11,7 +11,7 @@ wikipedia=${1:?give the sentences of Wikipedia} prose=${2:?give the folder of pr
 mkdir -p "$folder"
 {
     cat "$wikipedia"
-    # These five are kept for measuring. One is the only source of reviews, so the model sees nothing like Yelp.
+    # These five are kept for measuring. One is the only source of reviews, so the model reads none.
     for source in "$prose"/*.txt.gz; do
         case $(basename "$source" .txt.gz) in
             cebab_reviews | handbook | wikinews | wice | banking77) ;;

@@ -135,9 +135,9 @@ def test_the_bert_script_reads_no_held_out_source(backbone, tmp_path):
     (prose := tmp_path / "my prose").mkdir()
     for source, text in {"gum": "A girl sings.", "cebab_reviews": "A baker waits."}.items():
         (prose / f"{source}.txt.gz").write_bytes(gzip.compress(f"{text}\n".encode()))
-    flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max-steps", "2", "--sampled-softmax", "16"
+    flags = "--encoder", backbone("bert"), "--decoder", backbone("gpt2"), "--max-steps", "2", "--max-length", "32"
     command = [PAPER / "bert_on_cpu.sh", tmp_path / "wiki.txt", prose, tmp_path / "my run", *flags]
-    subprocess.run(command, env=os.environ | {"PATH": PATH}, check=True)
+    subprocess.run([*command, "--sampled-softmax", "16"], env=os.environ | {"PATH": PATH}, check=True)
     assert (tmp_path / "my run/corpus.txt").read_text() == "A dog sleeps.\nTwo cats play.\nA girl sings.\n"
     config = json.loads((tmp_path / "my run/bert-vae/config.json").read_text())
     assert (config["pooling"], config["latent_size"], config["training_run"]["sentences"]) == ("pooler", 768, 3)
