@@ -13,8 +13,16 @@ from .markdown import number, over_trials, table, with_error
 _PAPER_GENERATION = ("the paper", "0.998", "0.398", "0.630", "0.243", "–")
 # Read off its Figure 3, for frozen features: Optimus, then BERT.
 _PAPER_FEW_LABELS = {
-    **{1: (0.51, 0.48), 5: (0.53, 0.50), 10: (0.54, 0.50), 25: (0.58, 0.53), 50: (0.64, 0.57)},
-    **{100: (0.72, 0.65), 500: (0.87, 0.69), 1000: (0.89, 0.72), 2000: (0.90, 0.76), 10_000: (0.91, 0.87)},
+    1: (0.51, 0.48),
+    5: (0.53, 0.50),
+    10: (0.54, 0.50),
+    25: (0.58, 0.53),
+    50: (0.64, 0.57),
+    100: (0.72, 0.65),
+    500: (0.87, 0.69),
+    1000: (0.89, 0.72),
+    2000: (0.90, 0.76),
+    10_000: (0.91, 0.87),
 }
 # A task's name, then Optimus and BERT when frozen, and when fine-tuned.
 _PAPER_GLUE = {

@@ -50,7 +50,7 @@ def test_few_labels_with_every_label_is_the_classifier(files, trained, tmp_path)
         assert curves[name]["10"] == pytest.approx([accuracy(trained, original)] * 10)
     drawing = drawn("few_labels", report)
     ours, baseline = (fmean(curve["5"]) for curve in curves.values())
-    cells = [float(cell.split()[0].replace("−", "-")) for cell in drawing["few-labels"][0]]
+    cells = [float(cell.split()[0]) for cell in drawing["few-labels"][0]]
     assert cells == pytest.approx([5, ours, baseline, ours - baseline, 0.53, 0.50], abs=1e-3)
     assert drawing["few-label-curves"].axes
 
