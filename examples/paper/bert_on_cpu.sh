@@ -8,8 +8,7 @@ set -euo pipefail
 
 wikipedia=${1:?give the sentences of Wikipedia} prose=${2:?give the folder of prose} folder=${3:?give a folder to work in}
 
-mkdir -p "$folder"
-{
+corpus() {
     cat "$wikipedia"
     # These five are kept for measuring. One is the only source of reviews, so the model reads none.
     for source in "$prose"/*.txt.gz; do
@@ -18,7 +17,15 @@ mkdir -p "$folder"
             *) gzip -dc "$source" | sed -n 1,1500p ;;
         esac
     done
-} >"$folder/corpus.txt"
+}
+text=$(set -e; corpus)
+mkdir -p "$folder"
+if [ ! -e "$folder/corpus.txt" ]; then
+    printf '%s\n' "$text" >"$folder/corpus.txt"
+elif [ "$text" != "$(cat "$folder/corpus.txt")" ]; then
+    echo "error: $folder/corpus.txt holds other sentences. Choose another folder." >&2
+    exit 2
+fi
 
 exec optimus-hf train "$folder/corpus.txt" --output-dir "$folder/bert-vae" --resume --recipe paper \
     --decoder distilbert/distilgpt2 --latent-size 768 --logvar-offset -2 --injection-initializer-range 0.002 --dropout 0 \

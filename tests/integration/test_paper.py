@@ -141,3 +141,13 @@ def test_the_bert_script_reads_no_held_out_source(backbone, tmp_path):
     assert (tmp_path / "my run/corpus.txt").read_text() == "A dog sleeps.\nTwo cats play.\nA girl sings.\n"
     config = json.loads((tmp_path / "my run/bert-vae/config.json").read_text())
     assert (config["pooling"], config["latent_size"], config["training_run"]["sentences"]) == ("pooler", 768, 3)
+
+
+def test_the_bert_script_keeps_a_corpus_that_is_not_its_own(tmp_path):
+    (tmp_path / "wiki.txt").write_text("A dog sleeps.\n")
+    (tmp_path / "gum.txt.gz").write_bytes(gzip.compress(b"A girl sings.\n"))
+    (tmp_path / "corpus.txt").write_text("My own.\n")
+    command = [PAPER / "bert_on_cpu.sh", tmp_path / "wiki.txt", tmp_path, tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2 and "holds other sentences" in result.stderr
+    assert (tmp_path / "corpus.txt").read_text() == "My own.\n"
