@@ -162,10 +162,11 @@ def space(trained):
 
 
 @pytest.fixture
-def shipped(trained, monkeypatch):
+def shipped(trained, backbone, monkeypatch):
     """The tiny model in the place of the shipped ones, whose backbones would have to be downloaded."""
     for name in (DEFAULT_MODEL, "everyday-english"):
         monkeypatch.setitem(SHIPPED, name, trained)
+    monkeypatch.setattr("optimus_hf.tasks.dialogue.responder.DEFAULT_DECODER", backbone("llama"))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from dialogue_data import read_dialogues, read_styled
 
 from optimus_hf.tasks import Responder
 
-BATCH, TURNS, CONTEXT_TOKENS = 32, 3, 36
+BATCH, TURNS, CONTEXT_TOKENS = 16, 5, 64
 
 
 def main():
@@ -18,7 +18,7 @@ def main():
     parser.add_argument("dailydialog", type=Path, help="the folder with train.jsonl")
     parser.add_argument("output", type=Path, help="a new folder for the model")
     parser.add_argument("--sherlock", type=Path, help="the folder with train.txt")
-    parser.add_argument("--model", default="general-english", help="the model to start from")
+    parser.add_argument("--model", help="the model to start from, in place of the default of Responder.fit")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--max-words", type=int, default=24, help="longer responses and style sentences are left out")
     parser.add_argument("--skip-steps", type=int, default=0, help="pass over the rows that an earlier run read")

@@ -29,6 +29,7 @@ def run(args: argparse.Namespace) -> None:
         pairs["text_pair"],
         style_sentences=load_sentences(args.style_file)["text"][:] if args.style_file else None,
         model=args.model,
+        decoder=args.decoder,
         num_train_epochs=args.epochs,
         per_device_train_batch_size=args.batch_size,
         new_weights_learning_rate=args.learning_rate,
@@ -48,7 +49,8 @@ def main() -> None:
     parser.add_argument("file", help="a context and its response in each row, in any format that the commands read")
     parser.add_argument("--output-dir", type=Path, required=True, help="a new folder for the model")
     parser.add_argument("--style-file", help="sentences in a style; they need not be replies")
-    parser.add_argument("--model", default="general-english", help="a VAE, or a dialogue model to train further")
+    parser.add_argument("--model", help="a VAE, or a dialogue model to train further; by default as in Responder.fit")
+    parser.add_argument("--decoder", help="a pretrained language model, to take the place of the model's decoder")
     parser.add_argument("--context-column", default="context")
     parser.add_argument("--response-column", default="response")
     parser.add_argument("--turn-separator", default="|||", help="what stands between the turns of a context")

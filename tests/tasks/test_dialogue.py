@@ -10,12 +10,13 @@ import pandas as pd
 import pytest
 import torch
 from tiny import ENCODERS, assert_same_weights
-from transformers import TopPLogitsWarper
+from transformers import AutoModelForCausalLM, TopPLogitsWarper
 
 from optimus_hf import LatentSpace
 from optimus_hf.data.grammar import PLACES, all_factors
 from optimus_hf.tasks import Responder
 from optimus_hf.tasks.dialogue.contexts import context_batch, prompts
+from optimus_hf.tasks.dialogue.decoders import with_decoder
 from optimus_hf.tasks.dialogue.fusion import matching_loss, space_fusion, style_fusion
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
 from optimus_hf.tasks.dialogue.ranking import best_first, traits
@@ -66,14 +67,24 @@ def test_matching_by_hand():
     assert matching_loss(contexts, responses).item() == pytest.approx(np.log1p(np.exp(15 * (0.8 - 0.6))), rel=1e-5)
 
 
-def test_a_prompt_holds_the_last_turns_that_fit(space):
-    processor, turns = space.processor, ["A dog sleeps.", "Two girls sing.", "A pilot eats."]
-    (whole,) = prompts(processor, [turns], 100)
-    assert processor.decode(whole, skip_special_tokens=True).split() == " ".join(turns).split()
-    assert prompts(processor, [turns], len(whole)) == [whole]
-    assert prompts(processor, [turns], len(whole) - 1) == prompts(processor, [turns[1:]], 100)
-    assert prompts(processor, [turns], 3) == [[whole[0], *whole[-2:]]]
-    assert prompts(processor, [turns], 1) == [whole[:1]]
+@pytest.mark.parametrize(("named", "text"), [(False, "{}{}{}"), (True, "A:{}B:{}A:{}B:")])
+def test_a_prompt_holds_the_last_turns_that_fit(space, named, text):
+    def prompt(turns, tokens):
+        return prompts(space.processor, [turns], tokens, named)[0]
+
+    turns = ["A dog sleeps.", "Two girls sing.", "A pilot eats."]
+    whole = prompt(turns, 100)
+    assert space.processor.tokenizer.decode(whole[1:]) == text.format(*(f" {turn}\n" for turn in turns))
+    assert prompt(turns, len(whole)) == whole
+    assert prompt(turns, len(whole) - 1) == prompt(turns[1:], 100)
+    assert prompt(turns, 3) == [whole[0], *whole[-2:]]
+    assert prompt(turns, 1) == whole[:1]
+
+
+def test_a_turn_that_is_cut_keeps_its_speaker(space):
+    (cut,) = prompts(space.processor, [["A dog sleeps. " * 9 + "Two girls sing."]], 12, True)
+    text = space.processor.tokenizer.decode(cut[1:])
+    assert len(cut) == 12 and text.startswith("A:") and text.endswith(" girls sing.\nB:")
 
 
 @pytest.mark.parametrize("top_p", [0.0, 0.45, 0.9, 1.0])
@@ -237,7 +248,7 @@ def test_a_reply_is_drawn_as_it_is_scored_in_training(responder):
     model, processor, contexts, rows = responder.model, responder.processor, [CONTEXTS[:1], CONTEXTS[1]], [1, 0, 1, 0]
     with torch.no_grad():
         latents = responder._placed(contexts)
-        drawn = Replies(model, processor, prompts(processor, contexts, 30), latents, 0.9, 20).draw(rows, range(4))
+        drawn = Replies(model, processor, prompts(processor, contexts, 30, True), latents, 0.9, 20).draw(rows, range(4))
     pairs = [{"context": contexts[row], "text": each.text} for row, each in zip(rows, drawn, strict=True)]
     batch = DialogueCollator(model, processor, [])(pairs)
     nll = model(batch["prompted_ids"], labels=batch["prompted_labels"], latents=latents[rows]).nll
@@ -258,8 +269,8 @@ def test_other_folders_are_refused(example, trained, tmp_path):
     with pytest.raises(ValueError, match=r"not a dialogue model.*Responder\.fit"):
         Responder.from_pretrained(trained)
     config = shutil.copytree(example, tmp_path / "newer") / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | {"dialogue_format": 3}))
-    with pytest.raises(ValueError, match=r"format 3.*Upgrade"):
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"dialogue_format": 4}))
+    with pytest.raises(ValueError, match=r"format 4.*Upgrade"):
         Responder.from_pretrained(config.parent)
 
 
@@ -331,15 +342,42 @@ def test_a_dialogue_model_trains_further_and_a_run_resumes_exactly(responder, ex
     assert_same_weights(whole.model, resumed.model, atol=1e-6)
 
 
-def test_a_run_of_format_1_resumes_from_its_vae(space, tmp_path):
-    settings = QUICK | {"model": space, "output_dir": str(tmp_path), "save_strategy": "steps", "save_steps": 2}
-    Responder.fit(CONTEXTS, RESPONSES, **settings)
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_run_of_an_earlier_format_resumes_with_the_default_vaes_decoder(shipped, version, tmp_path):
+    settings = QUICK | {"output_dir": str(tmp_path), "save_strategy": "steps", "save_steps": 2}
+    Responder.fit(CONTEXTS, RESPONSES, model="general-english", **settings)
     path = tmp_path / "checkpoint-2/config.json"
-    config = json.loads(path.read_text()) | {"dialogue_format": 1}
-    assert config.pop("reads_context")
+    config = json.loads(path.read_text()) | {"dialogue_format": version}
+    for added in ["latent_scale", "names_speakers", "reads_context"][: 4 - version]:
+        del config[added]
     path.write_text(json.dumps(config))
     resumed = Responder.fit(CONTEXTS, RESPONSES, resume_from_checkpoint=True, **settings).model
-    assert resumed.prompt_room(5) == resumed.config.dialogue_format == 1
+    assert (resumed.config.dialogue_format, resumed.config.decoder.model_type) == (version, "gpt2")
+    assert (resumed.prompt_room(5) > 1) == (version == 2) and not resumed.config.names_speakers
+
+
+def test_a_new_decoder_starts_as_it_was_pretrained_in_the_same_space(responder, backbone):
+    old, before = responder.model, responder._placed([CONTEXTS[1]])
+    new = Responder(*with_decoder(deepcopy(old), responder.processor, backbone("llama")))
+    torch.testing.assert_close(new._placed([CONTEXTS[1]]), before)
+    ids = new.processor(RESPONSES[0], return_tensors="pt")["input_ids"]
+    pretrained = AutoModelForCausalLM.from_pretrained(backbone("llama"))
+    torch.testing.assert_close(new.model(ids, latents=before).logits, pretrained(ids).logits)
+
+
+def test_the_default_takes_a_new_decoder_and_resumes_with_it(shipped, backbone, tmp_path):
+    settings = QUICK | {"output_dir": str(tmp_path / "run"), "save_strategy": "steps", "save_steps": 1}
+    whole = Responder.fit(CONTEXTS, RESPONSES, **settings, warmup_steps=0)
+    assert whole.model.config.backbone_source("decoder")["name"] == backbone("llama")
+    assert whole.model.to_embedding.weight.any()
+    checkpoint = str(tmp_path / "run/checkpoint-1")
+    resumed = Responder.fit(CONTEXTS, RESPONSES, resume_from_checkpoint=checkpoint, **settings, warmup_steps=0)
+    assert_same_weights(whole.model, resumed.model, atol=1e-6)
+    whole.save_pretrained(tmp_path / "saved")
+    reopened = Responder.from_pretrained(tmp_path / "saved", device="cpu")
+    assert reopened.respond(CONTEXTS[1], 2, seed=0) == whole.respond(CONTEXTS[1], 2, seed=0)
+    changed = Responder.fit(CONTEXTS, RESPONSES, model=reopened, decoder=backbone("gpt2"), **QUICK)
+    assert (changed.model.config.decoder.model_type, reopened.model.config.decoder.model_type) == ("gpt2", "llama")
 
 
 @pytest.mark.parametrize(
@@ -354,6 +392,7 @@ def test_a_run_of_format_1_resumes_from_its_vae(space, tmp_path):
         ({"style_sentences": []}, "style_sentences needs at least two"),
         ({"style_sentences": ["A dog", "dog " * 99]}, "In style_sentences: .* too long"),
         ({"model": "english-verbs"}, "must be an Optimus VAE.*Seq2SeqCVAE"),
+        ({"decoder": 3}, "decoder must be"),
         ({"epochs": 3}, "Unknown argument 'epochs'"),
         ({"beta_max": 0.5}, "beta_max has no effect"),
         ({"save_strategy": "steps"}, "Pass output_dir"),

@@ -12,7 +12,7 @@ from optimus_hf.tasks.dialogue.contexts import context_batch
 from optimus_hf.tasks.dialogue.training import DialogueCollator
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_saved_responder_gives_its_recorded_outputs(version):
     folder = Path(__file__).parents[1] / f"formats/tasks-{version}/dialogue"
     expected = json.loads((folder / "expected.json").read_text())

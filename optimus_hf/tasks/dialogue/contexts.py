@@ -56,18 +56,24 @@ def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int
     return {"context_input_ids": table[..., 0].contiguous(), "context_ages": table[..., 1].contiguous()}
 
 
-def prompts(processor: Any, contexts: Sequence[list[str]], max_tokens: int) -> list[list[int]]:
+def prompts(processor: Any, contexts: Sequence[list[str]], max_tokens: int, named: bool) -> list[list[int]]:
     """What the decoder reads before each reply: its start token, and the last turns, each on a line of its own.
 
-    A turn that does not fit whole is left out, unless it is the last.
+    If they are `named`, the last is A's, and B's name follows it. A turn that does not fit whole is left out, unless
+    it is the last.
     """
     tokenizer, room = processor.tokenizer, max_tokens - 1
-    line_end = tokenize(tokenizer, "\n", add_special_tokens=False)["input_ids"][-1:] or [tokenizer.bos_token_id]
+    line_end, *names = tokenize(tokenizer, ["\n", "A:", "B:"], add_special_tokens=False)["input_ids"]
+    line_end, names = line_end[-1:] or [tokenizer.bos_token_id], names if named else [[], []]
     pieces = iter(processor._pieces([turn[-MAX_CHARACTERS_PER_TOKEN * max_tokens :] for c in contexts for turn in c]))
     rows = []
     for turns in contexts:
-        *earlier, kept = [next(pieces) + line_end for _ in turns]
+        *earlier, kept = [names[age % 2] + next(pieces) + line_end for age in reversed(range(len(turns)))]
+        kept += names[1]
         while earlier and len(earlier[-1]) + len(kept) <= room:
             kept = earlier.pop() + kept
-        rows.append([tokenizer.bos_token_id, *kept[max(0, len(kept) - room) :]])
+        if len(kept) > room:
+            name = names[0] if room > len(names[0] + line_end + names[1]) else []
+            kept = name + kept[len(kept) - room + len(name) :]
+        rows.append([tokenizer.bos_token_id, *kept])
     return rows

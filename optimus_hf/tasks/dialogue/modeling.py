@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from transformers import AutoConfig
 from transformers.utils import can_return_tuple
 
-from ...checks import check_flag, check_format, check_integer, check_number
+from ...checks import check_flag, check_format, check_integer, check_number, check_positive
 from ...latent.posterior import Posterior
 from ...models.optimus.configuration_optimus import NO_ADDITIONS, OptimusConfig
+from ...models.optimus.injection import Injection
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.optimus.pooling import pooled_features
 from ...models.outputs import VAEOutput
@@ -19,7 +20,9 @@ from ...models.vocabularies import check_ids
 from ...saving.parts import DIALOGUE_TYPE
 from .fusion import matching_loss, space_fusion, style_fusion
 
-DIALOGUE_FORMAT = 2
+DIALOGUE_FORMAT = 3
+# What a new decoder is trained to read. A saved model goes on reading what it did.
+LATEST = {"dialogue_format": DIALOGUE_FORMAT, "reads_context": True, "names_speakers": True}
 _MATCHING_WEIGHT = 4.0
 _NOISE = 0.1  # the deviation of what is added to a point between two latents
 
@@ -32,6 +35,8 @@ class DialogueConfig(OptimusConfig):
         context_tokens: how many of a context's last tokens are read.
         fusion_weight: the weight of the fusion term beside the reconstruction's nats a sentence.
         reads_context: whether the decoder reads the context's tokens too, and not only its latent.
+        names_speakers: whether each turn that it reads starts with `A:` or `B:`.
+        latent_scale: what a latent is multiplied by on its way into the decoder.
         has_style: whether the model was trained with styled sentences.
     """
 
@@ -41,6 +46,8 @@ class DialogueConfig(OptimusConfig):
     context_tokens: int = 128
     fusion_weight: float = 2.0
     reads_context: bool = False
+    names_speakers: bool = False
+    latent_scale: float = 1.0
     has_style: bool = False
     dialogue_format: int = DIALOGUE_FORMAT
 
@@ -51,6 +58,8 @@ class DialogueConfig(OptimusConfig):
         check_integer("context_tokens", self.context_tokens, 3)
         check_number("fusion_weight", self.fusion_weight, 0)
         check_flag("reads_context", self.reads_context)
+        check_flag("names_speakers", self.names_speakers)
+        check_positive("latent_scale", self.latent_scale)
         check_flag("has_style", self.has_style)
 
 
@@ -76,7 +85,7 @@ class OptimusForDialogue(OptimusForVAE):
     @classmethod
     def from_vae(cls, vae: OptimusForVAE) -> "OptimusForDialogue":
         """A copy of `vae`, which reads a context as it reads a sentence. It has no wording, as a reply has none."""
-        settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1, "reads_context": True}
+        settings = vae.config.to_dict() | {"prior_components": 0, "context_layers": 1} | LATEST
         settings |= {"latent_size": vae.config.learned_size, "wording_tokens": 0} | NO_ADDITIONS
         del settings["model_type"]
         config = DialogueConfig(**settings)
@@ -136,6 +145,9 @@ class OptimusForDialogue(OptimusForVAE):
             return self._fuse(input_ids, **kwargs)
         named: Any = {"latents": latents, "logits_to_keep": logits_to_keep, "_decoding": _decoding}
         return super().forward(input_ids, attention_mask, position_ids, **named, **kwargs | {"return_dict": True})
+
+    def _inject(self, latents: Tensor, vocabulary: Tensor | None = None) -> Injection:
+        return super()._inject(self.config.latent_scale * latents, vocabulary)
 
     def _fuse(self, input_ids: Tensor, labels: Tensor, _softmax: Any = None, **batch: Tensor) -> VAEOutput:
         """`nll` is that of each response after its context's tokens, and under their latent.

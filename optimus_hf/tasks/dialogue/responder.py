@@ -23,6 +23,7 @@ from ...saving.folders import save_model
 from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
 from .contexts import as_contexts, as_turns, context_batch, prompts
+from .decoders import DEFAULT_DECODER, with_decoder
 from .modeling import DialogueConfig, OptimusForDialogue
 from .ranking import best_first
 from .sampling import Replies
@@ -67,6 +68,7 @@ class Responder:
         *,
         style_sentences: Iterable[str] | None = None,
         model: "str | os.PathLike[str] | LatentSpace | Responder | None" = None,
+        decoder: str | os.PathLike[str] | None = None,
         context_tokens: int | None = None,
         **training_arguments: Any,
     ) -> "Responder":
@@ -75,11 +77,13 @@ class Responder:
         Args:
             style_sentences: sentences in a style, which need not be replies. They give `respond` its `style`.
             model: an Optimus VAE, or a `Responder` to train further, or the folder or Hub id of either. The default is
-                the shipped model.
+                the shipped model's encoder, with `HuggingFaceTB/SmolLM2-360M` as the decoder.
+            decoder: the Hub id or folder of a pretrained causal language model, to take the place of `model`'s decoder.
+                It does most to decide whether replies make sense.
             context_tokens: how many of a context's last tokens are read: 128, or as many as `model` reads.
             **training_arguments: fields of `VAETrainingArguments`, such as `num_train_epochs`, but not those of β.
         """
-        from .training import train, training_run
+        from .training import resumed_config, train, training_run
 
         histories, replies = as_contexts(contexts), _sentences("responses", responses)
         styled = [] if style_sentences is None else _sentences("style_sentences", style_sentences)
@@ -87,8 +91,15 @@ class Responder:
             raise ValueError(f"Got {len(histories):,} contexts and {len(replies):,} responses. Pass one for each.")
         if context_tokens is not None:
             check_integer("context_tokens", context_tokens, 3)
+        if not isinstance(decoder, str | os.PathLike | None):
+            raise ValueError(f"decoder must be a Hub id or a folder; got {type(decoder).__name__}.")
         with training_run(training_arguments) as args:
             trained, processor = _trainable_copy(model)
+            if model is None and decoder is None:  # a run in an earlier format began with the VAE's own decoder
+                saved = resumed_config(args)
+                decoder = DEFAULT_DECODER if saved is None or saved.names_speakers else None
+            if decoder is not None:
+                trained, processor = with_decoder(trained, processor, decoder)
             for name, texts in (("responses", replies), ("style_sentences", styled)):
                 try:
                     processor.count_tokens(texts, check=True)
@@ -189,7 +200,7 @@ class Responder:
             for start in range(0, len(histories), size):
                 some = histories[start : start + size]
                 latents = self._placed(some) + style * self.model.style_direction
-                read = prompts(self.processor, some, room)
+                read = prompts(self.processor, some, room, self.model.config.names_speakers)
                 source = Replies(self.model, self.processor, read, latents, top_p, length)
                 own = seeds[start : start + size]
                 if top_p:

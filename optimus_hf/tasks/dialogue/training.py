@@ -19,7 +19,7 @@ from ...training.checkpoints import last_whole_checkpoint
 from ...training.schedules import ObjectiveSettings
 from ...training.trainer import VAETrainer
 from .contexts import context_batch, prompts
-from .modeling import DialogueConfig, OptimusForDialogue
+from .modeling import LATEST, DialogueConfig, OptimusForDialogue
 
 _DEFAULTS = {
     "num_train_epochs": 1,
@@ -49,6 +49,7 @@ class DialogueCollator:
     def __init__(self, model: OptimusForDialogue, processor: Any, styled: Sequence[str]) -> None:
         self.processor = processor
         self.context_tokens, self.prompt_room = model.config.context_tokens, model.prompt_room
+        self.names_speakers = model.config.names_speakers
         self.styled = sorted(styled, key=len)
 
     def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Tensor]:
@@ -68,7 +69,7 @@ class DialogueCollator:
     def _prompted(self, contexts: list[list[str]], responses: list[str]) -> dict[str, Tensor]:
         """Each response after its context, whose tokens are not scored."""
         replies = [ids[1:] for ids in self.processor(responses)["input_ids"]]
-        read = prompts(self.processor, contexts, self.prompt_room(max(map(len, replies))))
+        read = prompts(self.processor, contexts, self.prompt_room(max(map(len, replies))), self.names_speakers)
         pairs = list(zip(read, replies, strict=True))
         ids = [torch.tensor(prompt + reply) for prompt, reply in pairs]
         labels = [torch.tensor([-100] * len(prompt) + reply) for prompt, reply in pairs]
@@ -102,6 +103,13 @@ def training_run(given: Mapping[str, Any]) -> Iterator[VAETrainingArguments]:
         yield args
 
 
+def resumed_config(args: VAETrainingArguments) -> DialogueConfig | None:
+    """That of the checkpoint from which a run goes on, if it does."""
+    checkpoint = last_whole_checkpoint(args) if args.resume_from_checkpoint is True else args.resume_from_checkpoint
+    is_there = checkpoint and Path(checkpoint, CONFIG_NAME).is_file()
+    return DialogueConfig.from_pretrained(checkpoint) if is_there else None
+
+
 def train(
     model: OptimusForDialogue,
     processor: Any,
@@ -112,10 +120,8 @@ def train(
 ) -> None:
     """Train in place. The logs carry `loss`, and as `nll` the nats of a response given its context."""
     model.freeze_shared_layers()
-    checkpoint = last_whole_checkpoint(args) if args.resume_from_checkpoint is True else args.resume_from_checkpoint
-    if checkpoint and Path(checkpoint, CONFIG_NAME).is_file():  # a run goes on in the format that it began in
-        saved = DialogueConfig.from_pretrained(checkpoint)
-        model.config.update({"dialogue_format": saved.dialogue_format, "reads_context": saved.reads_context})
+    if saved := resumed_config(args):  # a run goes on in the format that it began in
+        model.config.update({name: getattr(saved, name) for name in LATEST})
     rows = [{"context": turns, "text": text} for turns, text in zip(contexts, responses, strict=True)]
     # Given no collator, the trainer checks the responses, batches them by length and counts their tokens.
     trainer = VAETrainer(model, args, train_dataset=rows, processing_class=processor)
