@@ -21,6 +21,7 @@ from optimus_hf.tasks.dialogue.fusion import matching_loss, space_fusion, style_
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
 from optimus_hf.tasks.dialogue.ranking import best_first, traits
 from optimus_hf.tasks.dialogue.sampling import Candidate, Replies, draw_from_nucleus
+from optimus_hf.tasks.dialogue.style import gauge
 from optimus_hf.tasks.dialogue.training import DialogueCollator
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tasks" / "run_dialogue.py"
@@ -365,11 +366,32 @@ def test_a_new_decoder_starts_as_it_was_pretrained_in_the_same_space(responder, 
     torch.testing.assert_close(new.model(ids, latents=before).logits, pretrained(ids).logits)
 
 
-def test_the_default_takes_a_new_decoder_and_resumes_with_it(shipped, backbone, tmp_path):
+def test_a_gauge_by_hand():
+    """The second moments are 4 and 0, and the ridge is a tenth of their mean."""
+    found = gauge(torch.tensor([[2.0, 0], [-2, 0]]), torch.tensor([1.0, 1]))
+    torch.testing.assert_close(found, torch.tensor([0.2, 4.2]) / 4.4)
+
+
+def test_a_new_decoder_follows_a_style_after_a_short_run(space, tmp_path):
+    vae = space.model
+    AutoModelForCausalLM.from_config(deepcopy(vae.config.decoder), attn_implementation="sdpa").save_pretrained(
+        tmp_path, state_dict=deepcopy(vae.decoder).state_dict()
+    )
+    space.processor.tokenizer.save_pretrained(tmp_path)
+    fitted = Responder.fit(CONTEXTS, RESPONSES, style_sentences=STYLED, model=space, decoder=tmp_path, **QUICK)
+    model = fitted.model
+    ids, labels = DialogueCollator(model, fitted.processor, []).prompted([[CONTEXTS[0]]] * len(STYLED), STYLED)
+    placed = fitted._placed([[CONTEXTS[0]]] * len(STYLED))
+    plain, moved = (model(ids, labels=labels, latents=placed + s * model.style_direction).nll.mean() for s in (0, 1))
+    assert moved < 0.8 * plain
+    assert all(weight.requires_grad for weight in model.decoder.parameters())
+
+
+def test_the_default_takes_a_new_decoder_and_resumes_with_it(shipped, backbone, tmp_path, caplog):
     settings = QUICK | {"output_dir": str(tmp_path / "run"), "save_strategy": "steps", "save_steps": 1}
     whole = Responder.fit(CONTEXTS, RESPONSES, **settings, warmup_steps=0)
     assert whole.model.config.backbone_source("decoder")["name"] == backbone("llama")
-    assert whole.model.to_embedding.weight.any()
+    assert whole.model.to_embedding.weight.any() and "collapse" not in caplog.text
     checkpoint = str(tmp_path / "run/checkpoint-1")
     resumed = Responder.fit(CONTEXTS, RESPONSES, resume_from_checkpoint=checkpoint, **settings, warmup_steps=0)
     assert_same_weights(whole.model, resumed.model, atol=1e-6)

@@ -13,7 +13,7 @@ from .fusion import affinity
 from .sampling import Candidate
 
 # Chosen on DailyDialog's validation contexts. Without the last three, a bare "Yes." or an echo wins.
-_WEIGHTS = {"surprisal": -1.0, "affinity": 0.3, "agreement": 5.0, "length": 1.2, "echo": -2.0, "repeats": -3.0}
+_WEIGHTS = {"surprisal": -2.5, "affinity": 0.15, "agreement": 5.0, "length": 1.0, "echo": -2.0, "repeats": -3.0}
 
 
 def best_first(space: LatentSpace, candidates: list[Candidate], turns: list[str], latent: Tensor) -> list[Candidate]:

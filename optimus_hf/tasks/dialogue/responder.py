@@ -32,14 +32,13 @@ logger = logging.getLogger(__name__)
 
 Context = str | Iterable[str]
 
-CANDIDATES, TOP_P = 8, 0.7
+CANDIDATES, TOP_P = 8, 0.6
 
 _MAX_REPLIES = 1000
 _MAX_CANDIDATES = 100
 _MAX_STYLE = 4
 _TAIL = 2000  # characters of a turn, which cover the tokens that are read
 _ATTEMPTS = 4  # at a reply that differs from the others
-_DIRECTION_SENTENCES = 2000  # of each kind, for the style's direction
 
 
 class Responder:
@@ -83,6 +82,7 @@ class Responder:
             context_tokens: how many of a context's last tokens are read: 128, or as many as `model` reads.
             **training_arguments: fields of `VAETrainingArguments`, such as `num_train_epochs`, but not those of β.
         """
+        from .style import fit_style
         from .training import resumed_config, train, training_run
 
         histories, replies = as_contexts(contexts), _sentences("responses", responses)
@@ -111,8 +111,7 @@ class Responder:
             config.update({"context_tokens": context_tokens or config.context_tokens, "has_style": bool(styled)})
             train(trained, processor, args, histories, replies, styled)
         if styled:
-            space = LatentSpace(trained, processor, quiet=True)
-            trained.style_direction.copy_(space.direction(_thinned(replies), _thinned(styled)))
+            fit_style(trained, processor, args, histories, replies, styled)
         return cls(trained, processor)
 
     @classmethod
@@ -260,7 +259,3 @@ def _sentences(name: str, values: Any) -> list[str]:
     if len(sentences) < 2:
         raise ValueError(f"{name} needs at least two sentences, and works best with thousands; got {len(sentences)}.")
     return sentences
-
-
-def _thinned(sentences: list[str]) -> list[str]:
-    return sentences[:: 1 + len(sentences) // _DIRECTION_SENTENCES]

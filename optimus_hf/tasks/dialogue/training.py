@@ -16,6 +16,7 @@ from transformers.utils import CONFIG_NAME
 
 from ...training.arguments import VAETrainingArguments
 from ...training.checkpoints import last_whole_checkpoint
+from ...training.monitor import LatentMonitor
 from ...training.schedules import ObjectiveSettings
 from ...training.trainer import VAETrainer
 from .contexts import context_batch, prompts
@@ -56,27 +57,22 @@ class DialogueCollator:
         contexts, responses = ([row[name] for row in rows] for name in ("context", "text"))
         batch = context_batch(self.processor, contexts, self.context_tokens)
         texts = responses + self._draw_styled(responses)
-        columns = {
-            **self.processor(texts, return_tensors="pt"),
-            **self._prompted(contexts * (1 + bool(self.styled)), texts),
-        }
+        ids, labels = self.prompted(contexts * (1 + bool(self.styled)), texts)
+        columns = {**self.processor(texts, return_tensors="pt"), "prompted_ids": ids, "prompted_labels": labels}
         for name, values in columns.items():
             batch[name] = values[: len(rows)]
             if self.styled:
                 batch[f"style_{name}"] = values[len(rows) :]
         return batch
 
-    def _prompted(self, contexts: list[list[str]], responses: list[str]) -> dict[str, Tensor]:
-        """Each response after its context, whose tokens are not scored."""
+    def prompted(self, contexts: list[list[str]], responses: list[str]) -> tuple[Tensor, Tensor]:
+        """The ids and labels of each response after its context, whose tokens are not scored."""
         replies = [ids[1:] for ids in self.processor(responses)["input_ids"]]
         read = prompts(self.processor, contexts, self.prompt_room(max(map(len, replies))), self.names_speakers)
         pairs = list(zip(read, replies, strict=True))
         ids = [torch.tensor(prompt + reply) for prompt, reply in pairs]
         labels = [torch.tensor([-100] * len(prompt) + reply) for prompt, reply in pairs]
-        return {
-            "prompted_ids": pad_sequence(ids, True, self.processor.tokenizer.pad_token_id),
-            "prompted_labels": pad_sequence(labels, True, -100),
-        }
+        return pad_sequence(ids, True, self.processor.tokenizer.pad_token_id), pad_sequence(labels, True, -100)
 
     def _draw_styled(self, responses: list[str]) -> list[str]:
         if not self.styled:
@@ -126,5 +122,6 @@ def train(
     # Given no collator, the trainer checks the responses, batches them by length and counts their tokens.
     trainer = VAETrainer(model, args, train_dataset=rows, processing_class=processor)
     trainer.data_collator = DialogueCollator(model, processor, styled)
+    trainer.remove_callback(LatentMonitor)  # a decoder that reads the context needs little of z, which is no collapse
     trainer._other_data = (*contexts, *styled)
     trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
