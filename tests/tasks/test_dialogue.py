@@ -20,7 +20,7 @@ from optimus_hf.tasks.dialogue.decoders import with_decoder
 from optimus_hf.tasks.dialogue.fusion import matching_loss, space_fusion, style_fusion
 from optimus_hf.tasks.dialogue.modeling import OptimusForDialogue
 from optimus_hf.tasks.dialogue.ranking import best_first, traits
-from optimus_hf.tasks.dialogue.sampling import Candidate, Replies, draw_from_nucleus
+from optimus_hf.tasks.dialogue.sampling import Candidate, Replies, draw_from_nucleus, own_turn
 from optimus_hf.tasks.dialogue.style import gauge
 from optimus_hf.tasks.dialogue.training import DialogueCollator
 
@@ -80,6 +80,12 @@ def test_a_prompt_holds_the_last_turns_that_fit(space, named, text):
     assert prompt(turns, len(whole) - 1) == prompt(turns[1:], 100)
     assert prompt(turns, 3) == [whole[0], *whole[-2:]]
     assert prompt(turns, 1) == whole[:1]
+
+
+def test_a_reply_stops_before_the_next_speakers_line():
+    assert own_turn("Do you know?\nA: No.\nB: Well.") == own_turn("Do you know? \n\nB:") == "Do you know?"
+    assert own_turn("A: No.") == ""
+    assert own_turn("Plan A: wait.\nOr go.") == "Plan A: wait.\nOr go."
 
 
 def test_a_turn_that_is_cut_keeps_its_speaker(space):
@@ -385,6 +391,17 @@ def test_a_new_decoder_follows_a_style_after_a_short_run(space, tmp_path):
     plain, moved = (model(ids, labels=labels, latents=placed + s * model.style_direction).nll.mean() for s in (0, 1))
     assert moved < 0.8 * plain
     assert all(weight.requires_grad for weight in model.decoder.parameters())
+
+
+def test_a_style_like_the_responses_leaves_the_decoder_alone(space, backbone, caplog):
+    settings = QUICK | {"model": space, "decoder": backbone("llama"), "new_weights_learning_rate": 1e-6}
+    fitted = Responder.fit(CONTEXTS, RESPONSES, style_sentences=RESPONSES[::-1], **settings)
+    assert fitted.model.to_embedding.weight.abs().max() < 1e-4 and "differ too little" in caplog.text
+
+
+def test_a_decoder_that_caps_its_logits_trains_with_the_defaults(space, backbone):
+    fitted = Responder.fit(CONTEXTS, RESPONSES, model=space, decoder=backbone("gemma2"), **QUICK)
+    assert fitted.model.config.training_run["settings"]["sampled_softmax"] == 0
 
 
 def test_the_default_takes_a_new_decoder_and_resumes_with_it(shipped, backbone, tmp_path, caplog):

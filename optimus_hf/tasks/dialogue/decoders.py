@@ -22,11 +22,13 @@ def with_decoder(
     model: OptimusForDialogue, processor: Any, name: str | os.PathLike[str]
 ) -> tuple[OptimusForDialogue, OptimusProcessor]:
     """A model with the same latents, whose decoder has yet to learn to read them. It shares `model`'s encoder."""
-    old, hub = model.config, model._cache_options
+    old, hub, name = model.config, model._cache_options, os.path.expanduser(name)
     settings = old.to_dict() | LATEST | _GENTLE | {"decoder": backbones.load_config("decoder", name, **hub)}
     del settings["model_type"]
     config, tokenizer = DialogueConfig(**settings), backbones.load_decoder_tokenizer(name, False, **hub)
     decoder = backbones.load_model("decoder", name, config.decoder, torch.float32, **hub)
+    if len(tokenizer) > decoder.config.vocab_size:
+        decoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
     decoder.config.update(backbones.boundary_ids(tokenizer))
     config.backbones = {"encoder": old.backbone_source("encoder"), "decoder": backbones.describe_source(name, **hub)}
     config.tokenizers = {"encoder": describe(processor.encoder_tokenizer), "decoder": describe(tokenizer)}

@@ -15,6 +15,7 @@ from ...checks import NotFiniteError, check_integer, check_number
 from ...latent.seeding import child_seed, row_seeds, settled
 from ...models.loading import checked_options
 from ...models.modes import inference
+from ...models.optimus.backbones import vocabulary_head
 from ...models.optimus.modeling_optimus import OptimusForVAE
 from ...models.processing import load_processor
 from ...models.sentences import as_sentences
@@ -105,6 +106,10 @@ class Responder:
                     processor.count_tokens(texts, check=True)
                 except ValueError as error:
                     raise ValueError(f"In {name}: {error}") from None
+            if "sampled_softmax" not in training_arguments and not isinstance(
+                vocabulary_head(trained.decoder), torch.nn.Linear
+            ):
+                args.sampled_softmax = 0  # it does not suit a decoder that caps or scales its logits
             config = trained.config
             if config.has_style and not styled:
                 logger.warning("The new model will have no style. To keep it, pass style_sentences again.")

@@ -1,5 +1,6 @@
 """Drawing replies. Nucleus sampling here sorts no vocabulary, which on a CPU costs more than a small decoder does."""
 
+import re
 from collections.abc import Sequence
 from itertools import compress
 from typing import Any, NamedTuple
@@ -59,7 +60,15 @@ class Replies:
             logits = self.model(written[:, place, None], mask, mask.sum(1, keepdim=True) - 1, **options).logits[:, -1]
         tokens = (written != self.end).sum(1).cpu() + ~going
         texts = self.processor.batch_decode(written, skip_special_tokens=True)
+        if self.model.config.names_speakers:
+            going &= torch.tensor([own_turn(text) == text for text in texts])
+            texts = list(map(own_turn, texts))
         return list(map(Candidate, texts, (nats / tokens).tolist(), going.tolist()))
+
+
+def own_turn(text: str) -> str:
+    """Up to where the decoder goes on to write the next speaker's line, if it does."""
+    return re.split(r"(?:^|\n)\s*[AB]:", text)[0].rstrip()
 
 
 def draw_from_nucleus(chances: Tensor, top_p: float, generators: Sequence[torch.Generator]) -> Tensor:

@@ -1,5 +1,6 @@
 """The direction of a style, and how far the decoder's embeddings move along with it."""
 
+import logging
 import random
 from typing import Any
 
@@ -12,9 +13,13 @@ from .contexts import context_batch
 from .modeling import OptimusForDialogue
 from .training import DialogueCollator
 
+logger = logging.getLogger(__name__)
+
 _EXAMPLES = 2000  # of responses, styled sentences and contexts each
 _STEPS, _ROWS, _RATE = 24, 16, 0.08  # the rate is a share of the embeddings' deviation
 _RIDGE = 0.1
+_MAX_LEAK = 0.5  # the share of the style's shift that a typical context would get unasked
+_CHARACTERS = 300  # of a styled sentence: a paragraph among them could exhaust the memory, once training is over
 
 
 def fit_style(
@@ -31,7 +36,7 @@ def fit_style(
     """
     direction = model.style_direction
     direction.copy_(LatentSpace(model, processor, quiet=True).direction(_thinned(responses), _thinned(styled)))
-    if model.to_embedding is None or not direction.any():
+    if model.to_embedding is None:
         return
     some, size, placed = _thinned(contexts), args.per_device_train_batch_size, []
     with torch.no_grad():
@@ -39,11 +44,17 @@ def fit_style(
             batch = context_batch(processor, some[start : start + size], model.config.context_tokens)
             placed.append(model.encode_context(**{name: ids.to(model.device) for name, ids in batch.items()}).mean)
     latents = torch.cat(placed)
+    measure = gauge(latents, direction)
+    if not (latents @ measure).square().mean().sqrt() < _MAX_LEAK:
+        logger.warning(
+            "The style sentences differ too little from ordinary dialogue, so style will have little effect."
+        )
+        return
     # After a long turn, a sentence that is no reply to it would teach the decoder to ignore what it reads.
     brief = sorted(dict.fromkeys(turns[-1] for turns in contexts), key=len)[:_ROWS]
     shift = _likeliest_shift(model, processor, args, latents + direction, brief, styled)
     with torch.no_grad():
-        model.to_embedding.weight += shift.outer(gauge(latents, direction)) / model.config.latent_scale
+        model.to_embedding.weight += shift.outer(measure) / model.config.latent_scale
 
 
 def gauge(latents: Tensor, direction: Tensor) -> Tensor:
@@ -58,7 +69,9 @@ def _likeliest_shift(
     model: Any, processor: Any, args: VAETrainingArguments, latents: Tensor, turns: list[str], styled: list[str]
 ) -> Tensor:
     """What to add to every embedding so that, under `latents`, styled sentences are likely replies to `turns`."""
-    embeddings, collator = model.get_input_embeddings().weight.detach(), DialogueCollator(model, processor, [])
+    with torch.no_grad():  # not the layer's weights, since Gemma scales them
+        embeddings = model.get_input_embeddings()(torch.arange(len(processor.tokenizer), device=model.device))
+    collator, styled = DialogueCollator(model, processor, []), [text[:_CHARACTERS] for text in styled]
     shift, chance = torch.zeros_like(embeddings[0], requires_grad=True), random.Random(args.seed)
     optimizer = torch.optim.Adam([shift], _RATE * embeddings.std().item())
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, _STEPS)

@@ -122,6 +122,7 @@ def train(
     # Given no collator, the trainer checks the responses, batches them by length and counts their tokens.
     trainer = VAETrainer(model, args, train_dataset=rows, processing_class=processor)
     trainer.data_collator = DialogueCollator(model, processor, styled)
-    trainer.remove_callback(LatentMonitor)  # a decoder that reads the context needs little of z, which is no collapse
+    if not args.show_reconstructions:  # a decoder that reads the context needs little of z, which is no collapse
+        trainer.remove_callback(LatentMonitor)
     trainer._other_data = (*contexts, *styled)
     trainer.train(resume_from_checkpoint=args.resume_from_checkpoint)
