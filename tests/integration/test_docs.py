@@ -1,4 +1,4 @@
-"""Runs the `python` and `sh` blocks of the README and the docs, with tiny backbones in place of the Hub's."""
+"""Runs the `python` and `sh` blocks of the README and the docs: on tiny models and, as slow tests, as written."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from pages import LINKING, PAGES, README, ROOT, TUTORIAL, anchors, blocks, comma
 from tiny import SENTENCES, VERBS, add_directions
 
 from optimus_hf import LatentSpace
-from optimus_hf.cli import COMMANDS
+from optimus_hf.cli import COMMANDS, main
 from optimus_hf.models.optimus.architecture import RECIPES
 from optimus_hf.saving.sources import DEFAULT_MODEL, SHIPPED
 
@@ -33,29 +33,47 @@ def with_directions(trained, tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def really_trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("real")
+    (folder / "sentences.txt").write_text("\n".join(SENTENCES[:8]))
+    assert main(["train", str(folder / "sentences.txt"), "--output-dir", str(folder / "my-vae")]) == 0
+    return folder / "my-vae"
+
+
 @pytest.fixture
-def folder(trained, shipped, with_directions, backbone, tmp_path, monkeypatch):
-    """A model and files of the reader's own."""
+def stand_ins(shipped, with_directions, backbone, monkeypatch):
+    """Hub id -> the tiny model in its place"""
     monkeypatch.setitem(SHIPPED, DEFAULT_MODEL, with_directions)
+    monkeypatch.setitem(RECIPES, "fast", replace(RECIPES["fast"], encoder=backbone("bert"), decoder=backbone("gpt2")))
+    return {"google-bert/bert-base-cased": backbone("bert"), "openai-community/gpt2": backbone("gpt2")}
+
+
+@pytest.fixture(params=["tiny", pytest.param("real", marks=pytest.mark.slow)])
+def replaced(request, tmp_path, monkeypatch):
+    """Works among a model and files of the reader's own, and gives the stand-ins, if there are any."""
+    is_tiny = request.param == "tiny"
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(trained, "my-vae")
+    shutil.copytree(request.getfixturevalue("trained" if is_tiny else "really_trained"), "my-vae")
     Path("sentences.txt").write_text("\n".join(SENTENCES[:8]))
     reviews = [f'"{text}",{("positive", "negative")[index % 2]}' for index, text in enumerate(SENTENCES[:8])]
     Path("reviews.csv").write_text("\n".join(["text,label", *reviews]))
     Path("verbs.txt").write_text(
         "\n".join(map(" ".join, [VERBS[0], ["walk", "walks", "walking", "walked"], VERBS[-1]]))
     )
-    monkeypatch.setitem(RECIPES, "fast", replace(RECIPES["fast"], encoder=backbone("bert"), decoder=backbone("gpt2")))
+    yield request.getfixturevalue("stand_ins") if is_tiny else {}
+    if not is_tiny:  # real models would fill the disk
+        monkeypatch.undo()
+        shutil.rmtree(tmp_path)
 
 
 @pytest.mark.parametrize("code", every("python"))
-def test_snippets_run(folder, backbone, tmp_path, code):
+def test_snippets_run(replaced, tmp_path, code):
     before = set(tmp_path.iterdir())
-    code = code.replace("google-bert/bert-base-cased", backbone("bert"))
+    for name, folder in replaced.items():
+        code = code.replace(name, folder)
     printed = []
-    exec(
-        code.replace("openai-community/gpt2", backbone("gpt2")), {"print": lambda *values, **_: printed.append(values)}
-    )
+    exec(code, {"print": lambda *values, **_: printed.append(values)})
     assert len(printed) >= code.count("print(")
     assert [values for values in printed if re.search(r"\bnan\b|^\((None|\[\]|''),\)$", repr(values))] == []
     new = set(tmp_path.iterdir()) - before
@@ -64,12 +82,12 @@ def test_snippets_run(folder, backbone, tmp_path, code):
 
 
 @pytest.mark.parametrize("script", every("sh"))
-def test_commands_run(folder, cli, critic, script):
+def test_commands_run(replaced, cli, critic, script):
     assert commands(script)
     for argv in commands(script):
         if argv[-2:] == ["--output-dir", "my-vae"]:
             shutil.rmtree("my-vae")
-        status, _, error = cli(*argv, *["--critic", critic] * ("--probes" in argv))
+        status, _, error = cli(*argv, *["--critic", critic] * ("--probes" in argv and bool(replaced)))
         assert status == 0, error
 
 
