@@ -1,5 +1,6 @@
 """The results of benchmarks/recurrent."""
 
+from functools import partial
 from typing import Any
 
 from .markdown import number, table, with_error
@@ -30,9 +31,9 @@ def _cells(figures: dict[str, Any], columns: dict[str, tuple[str, int]]) -> list
     return [number(figures.get(key), digits) for key, digits in columns.values()]
 
 
-def _collapse(results: dict[str, Any]) -> dict[str, Any]:
+def _collapse(results: dict[str, Any], title: str = "collapse") -> dict[str, Any]:
     rows = ([name, *_cells(each, _COLLAPSE), _VERDICTS[each["collapsed"]]] for name, each in results["rows"].items())
-    return {"collapse": table(["model", *_COLLAPSE, "collapsed"], rows)}
+    return {title: table(["model", *_COLLAPSE, "collapsed"], rows)}
 
 
 def _probe(results: dict[str, Any]) -> dict[str, Any]:
@@ -56,4 +57,10 @@ def _verbs(results: dict[str, Any]) -> dict[str, Any]:
     return {"verbs": table(["model", "table", "verbs", "conversions right"], rows)}
 
 
-DRAWINGS = {"collapse": _collapse, "probe": _probe, "tenses": _tenses, "verbs": _verbs}
+DRAWINGS = {
+    "collapse": _collapse,
+    "collapse_long": partial(_collapse, title="collapse-long"),
+    "probe": _probe,
+    "tenses": _tenses,
+    "verbs": _verbs,
+}
