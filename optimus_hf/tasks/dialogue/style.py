@@ -81,7 +81,7 @@ def _likeliest_shift(
         for _ in range(_STEPS):
             read = [[turn] for turn in chance.choices(turns, k=rows)]
             ids, labels = (each.to(model.device) for each in collator.prompted(read, chance.choices(styled, k=rows)))
-            with torch.autocast(model.device.type, torch.bfloat16, enabled=args.bf16):
+            with torch.autocast(model.device.type, torch.bfloat16, enabled=bool(args.bf16)):
                 nll = model(ids, labels=labels, latents=latents[chance.choices(range(len(latents)), k=rows)]).nll
             optimizer.zero_grad()
             (nll.sum() / (labels != -100).sum()).backward()
