@@ -66,8 +66,9 @@ def main():
         if judge:
             scores["style"] = list(map(judge.score, replies))
         draws[name], texts = resampled(scores), list(chain(*replies))
+        distinct = distinct_ngrams(texts, 2)  # None if no reply has two words
         systems[name] = {figure: with_error(values) for figure, values in draws[name].items()} | {
-            "distinct_2": round(distinct_ngrams(texts, 2), 4),
+            "distinct_2": distinct and round(distinct, 4),
             "copied_from_training": round(sum(copied(texts, known)) / len(texts), 4),
             "words": round(sum(len(text.split()) for text in texts) / len(texts), 1),
         }
