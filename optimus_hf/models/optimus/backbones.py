@@ -107,6 +107,17 @@ def load_model(
     return model
 
 
+def load_decoder(
+    source: Source, config: PreTrainedConfig, tokenizer: PreTrainedTokenizerBase, dtype: torch.dtype, **options: Any
+) -> PreTrainedModel:
+    """A decoder with an embedding for each of `tokenizer`'s tokens, and with its boundary ids."""
+    decoder = load_model("decoder", source, config, dtype, **options)
+    if len(tokenizer) > decoder.config.vocab_size:
+        decoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
+    decoder.config.update(boundary_ids(tokenizer))
+    return decoder
+
+
 def read_model(
     role: str, source: Source, config: PreTrainedConfig, dtype: torch.dtype, **options: Any
 ) -> tuple[PreTrainedModel, set[str]]:

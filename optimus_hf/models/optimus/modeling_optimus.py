@@ -131,12 +131,9 @@ class OptimusForVAE(TextVAE):
         reader = backbones.load_model(
             "encoder", encoder, config.encoder, dtype, **_encoder_options(config), **encoder_hub
         )
-        writer = backbones.load_model(
-            "decoder", decoder, config.decoder, dtype, **_decoder_options(config), **decoder_hub
+        writer = backbones.load_decoder(
+            decoder, config.decoder, tokenizer, dtype, **_decoder_options(config), **decoder_hub
         )
-        if len(tokenizer) > writer.config.vocab_size:
-            writer.resize_token_embeddings(len(tokenizer), mean_resizing=False)  # N(0, 0.02²), as the original
-        writer.config.update(backbones.boundary_ids(tokenizer))
         config.backbones = {
             "encoder": backbones.describe_source(encoder, **encoder_hub),
             "decoder": backbones.describe_source(decoder, **decoder_hub),

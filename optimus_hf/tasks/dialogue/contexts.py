@@ -56,6 +56,12 @@ def context_batch(processor: Any, contexts: Sequence[list[str]], max_tokens: int
     return {"context_input_ids": table[..., 0].contiguous(), "context_ages": table[..., 1].contiguous()}
 
 
+def context_latents(model: Any, processor: Any, contexts: Sequence[list[str]]) -> Tensor:
+    """The mean latent of each context, computed as one batch."""
+    batch = context_batch(processor, contexts, model.config.context_tokens)
+    return model.encode_context(**{name: ids.to(model.device) for name, ids in batch.items()}).mean
+
+
 def prompts(processor: Any, contexts: Sequence[list[str]], max_tokens: int, named: bool) -> list[list[int]]:
     """What the decoder reads before each reply: its start token, and the last turns, each on a line of its own.
 

@@ -26,10 +26,7 @@ def with_decoder(
     settings = old.to_dict() | LATEST | _GENTLE | {"decoder": backbones.load_config("decoder", name, **hub)}
     del settings["model_type"]
     config, tokenizer = DialogueConfig(**settings), backbones.load_decoder_tokenizer(name, False, **hub)
-    decoder = backbones.load_model("decoder", name, config.decoder, torch.float32, **hub)
-    if len(tokenizer) > decoder.config.vocab_size:
-        decoder.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    decoder.config.update(backbones.boundary_ids(tokenizer))
+    decoder = backbones.load_decoder(name, config.decoder, tokenizer, torch.float32, **hub)
     config.backbones = {"encoder": old.backbone_source("encoder"), "decoder": backbones.describe_source(name, **hub)}
     config.tokenizers = {"encoder": describe(processor.encoder_tokenizer), "decoder": describe(tokenizer)}
     changed = OptimusForDialogue(config, model.cpu().encoder, decoder)

@@ -23,7 +23,7 @@ from ...models.vocabularies import check_processor_matches
 from ...saving.folders import save_model
 from ...saving.sources import locate, read_model_type, read_settings
 from ...space import LatentSpace
-from .contexts import as_contexts, as_turns, context_batch, prompts
+from .contexts import as_contexts, as_turns, context_latents, prompts
 from .decoders import DEFAULT_DECODER, with_decoder
 from .modeling import DialogueConfig, OptimusForDialogue
 from .ranking import best_first
@@ -215,8 +215,7 @@ class Responder:
         return replies
 
     def _placed(self, contexts: list[list[str]]) -> Tensor:
-        batch = context_batch(self.processor, contexts, self.model.config.context_tokens)
-        latents = self.model.encode_context(**{name: ids.to(self.model.device) for name, ids in batch.items()}).mean
+        latents = context_latents(self.model, self.processor, contexts)
         if not latents.isfinite().all():
             raise NotFiniteError("latents")
         return latents

@@ -61,8 +61,8 @@ class Replies:
         tokens = (written != self.end).sum(1).cpu() + ~going
         texts = self.processor.batch_decode(written, skip_special_tokens=True)
         if self.model.config.names_speakers:
-            going &= torch.tensor([own_turn(text) == text for text in texts])
-            texts = list(map(own_turn, texts))
+            whole, texts = texts, list(map(own_turn, texts))
+            going &= torch.tensor([text == full for text, full in zip(texts, whole, strict=True)])
         return list(map(Candidate, texts, (nats / tokens).tolist(), going.tolist()))
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ...space import LatentSpace
 from ...training.arguments import VAETrainingArguments
-from .contexts import context_batch
+from .contexts import context_latents
 from .modeling import OptimusForDialogue
 from .training import DialogueCollator
 
@@ -38,12 +38,10 @@ def fit_style(
     direction.copy_(LatentSpace(model, processor, quiet=True).direction(_thinned(responses), _thinned(styled)))
     if model.to_embedding is None:
         return
-    some, size, placed = _thinned(contexts), args.per_device_train_batch_size, []
+    some, size = _thinned(contexts), args.per_device_train_batch_size
+    batches = (some[start : start + size] for start in range(0, len(some), size))
     with torch.no_grad():
-        for start in range(0, len(some), size):
-            batch = context_batch(processor, some[start : start + size], model.config.context_tokens)
-            placed.append(model.encode_context(**{name: ids.to(model.device) for name, ids in batch.items()}).mean)
-    latents = torch.cat(placed)
+        latents = torch.cat([context_latents(model, processor, batch) for batch in batches])
     measure = gauge(latents, direction)
     if not (latents @ measure).square().mean().sqrt() < _MAX_LEAK:
         logger.warning(
