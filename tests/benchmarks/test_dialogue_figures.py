@@ -6,8 +6,6 @@ import pytest
 from running import drawn, run, write
 from tiny import CORPUS
 
-pytest.importorskip("nltk")
-
 REPLY = "Two dogs sing."
 
 
