@@ -44,11 +44,19 @@ def bleu_on_pairs(space: LatentSpace, pairs: list[list[str]]) -> float:
     return mean(map(character_bleu, space.conjugate(words, sources, wanted), targets))
 
 
+def unseen_figures(space: LatentSpace, unseen: list[list[str]]) -> dict[str, float]:
+    if not unseen:
+        return {}
+    found = evaluate_forms(space.model, space.processor, unseen, batch_size=512)
+    return {"unseen_verbs": len(unseen), "unseen_accuracy": found["conversion_accuracy"]}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("train_file", type=Path)
     parser.add_argument("test_file", type=Path, help="the exercise's ten lines of an input and a target")
     parser.add_argument("--output-dir", type=Path, required=True)
+    parser.add_argument("--unseen", help="another table; its verbs with no word in train_file are converted too")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     args, extra = parser.parse_known_args()
@@ -56,13 +64,18 @@ def main() -> None:
     pairs = read_forms(str(args.test_file), ["input", "target"], header=False).rows
     if len(pairs) != len(TEST_TENSES):
         parser.error(f"{args.test_file} has {len(pairs)} pairs, and the exercise has {len(TEST_TENSES)}.")
+    seen = {word for row in table for word in row}
+    unseen = [row for row in read_forms(args.unseen).rows if seen.isdisjoint(row)] if args.unseen else []
+    if args.unseen and not unseen:
+        parser.error(f"Every verb of {args.unseen} has a word in {args.train_file}.")
     rows = {}
     for mode in args.modes:
         runs = {}
         for seed in args.seeds:
             flags = f"{SHARED} {MODES[mode]} --seed {seed} {shlex.join(extra)}".strip()
             space, minutes = trained(args.output_dir, args.train_file, flags)
-            runs[seed] = table_figures(space, table) | {"test_bleu": bleu_on_pairs(space, pairs), "minutes": minutes}
+            runs[seed] = table_figures(space, table) | unseen_figures(space, unseen)
+            runs[seed] |= {"test_bleu": bleu_on_pairs(space, pairs), "minutes": minutes}
         rows[mode] = {key: mean(run[key] for run in runs.values()) for key in runs[seed]} | {"seeds": runs}
     save(args, extra, "tenses", rows)
 

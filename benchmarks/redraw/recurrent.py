@@ -21,6 +21,7 @@ _TENSES = {
     "row-level Gaussian": ("gaussian_row_score", 3),
     "distinct rows of 100": ("distinct_rows", 0),
     "BLEU-4, whole table": ("conversion_bleu", 3),
+    "accuracy, unseen verbs": ("unseen_accuracy", 3),
 }
 _PAIRS = {"self": "self-reconstruction", "any": "any form to any other"}
 _LAB_REPORT = {"test_bleu": 0.732, "gaussian_word_score": 0.74}

@@ -45,6 +45,21 @@ def test_tenses_averages_its_seeds_and_trains_each_once(table, tmp_path, monkeyp
         table(tenses, *argv, "--beta-max", "0.1")
 
 
+def test_tenses_counts_a_verb_as_unseen_only_if_all_its_forms_are(table, tmp_path, monkeypatch, capsys):
+    write(tmp_path / "test.txt", [f"{row[0]} {row[3]}" for row in (VERBS * 10)[:10]])
+    new = [[VERBS[0][0] + word for word in row] for row in VERBS[:2]]
+    write(tmp_path / "more.txt", [" ".join(row) for row in (VERBS[0], new[0], [*new[1][:3], VERBS[1][3]])])
+    monkeypatch.setattr(tenses, "DRAWS", 1)
+    argv = "verbs.txt", "test.txt", "--output-dir", "out", "--modes", "any", "--seeds", "1", *TINY
+    with pytest.raises(SystemExit):
+        table(tenses, *argv, "--unseen", "verbs.txt")
+    assert "Every verb of verbs.txt" in capsys.readouterr().err and not (tmp_path / "out").exists()
+    rows = table(tenses, *argv, "--unseen", "more.txt")
+    saved = json.loads((tmp_path / "out/tenses.json").read_text())["rows"]["any"]
+    assert saved["unseen_verbs"] == 1
+    assert rows["any form to any other"]["accuracy, unseen verbs"] == f"{saved['unseen_accuracy']:.3f}"
+
+
 def test_collapse_has_every_row(table, tmp_path):
     (tmp_path / "text.txt").write_text("\n".join(CORPUS[::30][:20]))
     rows = table(collapse, "text.txt", "text.txt", "--output-dir", "out", "--samples", "1", *TINY)
