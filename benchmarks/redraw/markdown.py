@@ -20,8 +20,8 @@ def filled_table(rows: Sequence[dict[str, str]]) -> str:
     return table(titles, ([row.get(title, "–") for title in titles] for row in rows))
 
 
-def number(value: float | None, digits: int = 3) -> str:
-    return "–" if value is None else f"{value:.{digits}f}"
+def number(value: float | None, digits: int = 3, sign: str = "") -> str:
+    return "–" if value is None else f"{round(value, digits) + 0.0:{sign}.{digits}f}"  # the sum turns -0 into 0
 
 
 def figure(figures: dict[str, Any], name: str, digits: int = 2) -> str:
@@ -34,4 +34,5 @@ def with_error(value: float | None, error: float | None, digits: int = 3) -> str
 
 
 def over_trials(values: list[float], sign: str = "") -> str:
-    return f"{mean(values):{sign}.3f}" + (f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else "")
+    error = f" ± {stdev(values) / len(values) ** 0.5:.3f}" if len(values) > 1 else ""
+    return number(mean(values), sign=sign) + error

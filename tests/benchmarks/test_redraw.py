@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from benchmarks.redraw import __main__ as redraw
-from benchmarks.redraw import studies
+from benchmarks.redraw import markdown, studies
 
 FIGURES = {"negative_elbo": 40.0, "reconstruction": 31.0, "kl": 9.0, "mutual_information": 5.0, "latent_gain": 8.0}
 
@@ -59,6 +59,11 @@ def test_only_the_whole_ptb_test_file_is_set_beside_the_paper(words, table):
     if table == "ptb":
         cells = [line.strip("| ").split(" | ") for line in drawn[table].splitlines()[2:]]
         assert [row[-1] for row in cells] == [f"{perplexity:.1f}", "64.5", "101.6"]
+
+
+def test_a_figure_that_rounds_to_zero_is_not_negative():
+    assert [markdown.number(value, 2) for value in (-0.004, -0.006, None)] == ["0.00", "-0.01", "–"]
+    assert markdown.over_trials([-0.0012, 0.0008], "+") == "+0.000 ± 0.001"
 
 
 def test_a_foreign_file_is_named(command, tmp_path):
