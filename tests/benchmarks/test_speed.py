@@ -1,6 +1,7 @@
 """The benchmark's baseline must compute what the package computes, or the comparison means nothing."""
 
 import json
+import os
 import re
 import subprocess
 import sys
@@ -14,8 +15,8 @@ from benchmarks.speed import included
 from benchmarks.speed.__main__ import tables
 from benchmarks.speed.baseline import Baseline
 from benchmarks.speed.operators import ProfiledTurn
-from benchmarks.speed.turns import ROOT
-from optimus_hf import LatentSpace, evaluate_vae
+from benchmarks.speed.turns import ROOT, Contender, interleave
+from optimus_hf import LatentSpace, evaluate_vae, get_recipe
 
 
 @pytest.fixture
@@ -70,6 +71,20 @@ def test_the_command_runs_on_random_models():
         )
         assert ours["range"][0] <= ours["sentences_per_second"] <= ours["range"][1]
         assert f"{ours['speedup']:.{int(ours['speedup'] < 10)}f}×" in tables(report)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("LANGVAE_PYTHON" not in os.environ, reason="LANGVAE_PYTHON names no environment with LangVAE")
+def test_langvae_does_each_of_its_jobs():
+    python, fast = os.environ["LANGVAE_PYTHON"], get_recipe("fast")
+    task = {"backbones": (fast.encoder, fast.decoder), "device": "cpu", "sentences": CORPUS[:10], "batch": 2}
+    with Contender(python, "langvae_worker", task | {"job": "race", "seconds": 0, "held_out": CORPUS[:3]}) as contender:
+        raced = contender.hear()
+    assert (raced["steps"], len(raced["reconstructions"])) == (4, 3)  # the clock starts after the third step
+    jobs = {"decode": {"latents": 3, "tokens": 4}, "train_frozen": {"sentences": CORPUS[:2], "caching": True}}
+    entries = {job: (python, "langvae_worker", task | {"job": job} | more) for job, more in jobs.items()}
+    results = interleave(entries, repeats=2)
+    assert [(each["sentences"], len(each["turns"])) for each in results.values()] == [(3, 2), (2, 2)]
 
 
 def test_stock_writes_as_many_tokens_as_each_job(space, monkeypatch):
