@@ -140,6 +140,7 @@ DRAWINGS = {
     "feature_maps": _feature_maps,
     "glue": _glue,
     "glue_bert": partial(_glue, name="glue-bert"),
+    "glue_bert_tuned": partial(_glue, name="glue-bert-tuned"),
     "dialogue": _dialogue,
     "dialogue_lengths": _dialogue_lengths,
     "dialogue_style": _style,
